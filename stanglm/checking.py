@@ -1,0 +1,127 @@
+"""The cross-check: one posterior by unrelated samplers, compared within Monte Carlo error."""
+
+import math
+import textwrap
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from stanglm import engines, limits
+from stanglm.errors import InputError, listing, require_choice
+from stanglm.fit import GLMFit, Names, posteriors_of
+from stanglm.model.coordinates import Coordinates
+from stanglm.results.agreement import Measured, judge, measure
+from stanglm.runs import METHODS, Settings, generator
+from stanglm.samplers.regression import SLICE_CALLS, seconds_per_call
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FIRST_DRAWS = {"nuts": 1000, "mh": 1000, "gibbs": 500}  # each about 1,500 effective draws
+LONGEST = 8  # times the first run
+GIBBS_SECONDS = 0.02  # the most that a sweep may cost for Gibbs to be among the defaults
+
+
+@dataclass(frozen=True, repr=False)
+class CrossCheck:
+    """`verdict` is "agree", "disagree" or "inconclusive", and `reason` says why.
+
+    `table` has every comparison with the first of `fits`.
+    """
+
+    verdict: str
+    reason: str
+    table: pd.DataFrame
+    fits: dict[str, GLMFit]
+
+    @property
+    def speed(self) -> pd.DataFrame:
+        """The fewest effective draws of any parameter, and how fast each sampler made them."""
+        rows = [
+            (f.diagnostics.min_ess, f.diagnostics.max_r_hat, f._sampled.seconds)
+            for f in self.fits.values()
+        ]
+        table = pd.DataFrame(rows, index=list(self.fits), columns=["ess", "r_hat", "seconds"])
+        return table.assign(ess_per_second=table["ess"] / table["seconds"])
+
+    def plot(self, parameters: Names = None) -> "Figure":
+        """Each sampler's densities, overlaid."""
+        from stanglm.results import plots
+
+        posteriors = posteriors_of(self.fits)
+        return plots.densities(
+            plots.chosen(next(iter(posteriors.values())), parameters, "posterior"), posteriors
+        )
+
+    def __repr__(self) -> str:
+        speed = self.speed.to_string(
+            float_format="{:,.2f}".format,
+            formatters=dict.fromkeys(["ess", "ess_per_second"], "{:,.0f}".format),
+        )
+        return f"Cross-check: {self.verdict}\n{textwrap.fill(self.reason, 100)}\n\n{speed}"
+
+
+def crosscheck(fit_a: GLMFit, fit_b: GLMFit) -> CrossCheck:
+    """Test whether two fits with the same parameters have the same posterior."""
+    a, b = (p.model.layout.names for p in posteriors_of({"a": fit_a, "b": fit_b}).values())
+    if odd := sorted(set(a) ^ set(b)):
+        raise InputError(
+            f"The fits must have the same parameters, but only one has {listing(odd)}."
+        )
+    return _conclude([(fit, _measure(fit, a)) for fit in (fit_a, fit_b)])
+
+
+def check_against(fit: GLMFit, methods: Names, seed: int) -> CrossCheck:
+    model, own = fit._posterior.model, fit._sampled.settings
+    if methods is None:
+        cheap = SLICE_CALLS * model.layout.n_main * seconds_per_call(model, 4) < GIBBS_SECONDS
+        methods = [m for m in METHODS if m != own.method and (m != "gibbs" or cheap)]
+    methods = [methods] if isinstance(methods, str) else list(methods)
+    for method in methods or [""]:
+        require_choice("methods", method, METHODS)
+    coordinates, rng = engines.prepare(model), generator(seed, "crosscheck")
+    runs = [(fit, _measure(fit, model.layout.names))]
+    for method in dict.fromkeys(methods):
+        settings = replace(
+            own,
+            method=method,
+            chains=4,
+            warmup=None,
+            draws=FIRST_DRAWS[method],
+            seed=int(rng.integers(2**31)),
+        )
+        runs.append(_precise_run(*runs[0], coordinates, settings))
+    return _conclude(runs)
+
+
+def _precise_run(
+    fit: GLMFit, reference: Measured, coordinates: Coordinates, settings: Settings
+) -> tuple[GLMFit, Measured]:
+    """Lengthens a run by its own precision, never by the differences, so the test keeps its level."""
+    longest = min(LONGEST * settings.draws, limits.ARRAY_CELLS // (4 * (coordinates.size + 7)))
+    # Aim for enough power even beside a precise reference, and stop trying beside a hopeless one.
+    room = (1 - reference.imprecision).clip(0.1, 0.5)
+    while True:
+        sampled = engines.sample(coordinates, settings)
+        other = GLMFit(replace(fit._posterior, values=sampled.run.values), sampled, fit._notes)
+        measured = _measure(other, reference.names)
+        excess = min(float((measured.imprecision / room).max()), LONGEST)
+        if (excess <= 1 and other.diagnostics.ok) or settings.draws >= longest or excess == LONGEST:
+            return other, measured
+        settings = replace(
+            settings, draws=min(longest, math.ceil(settings.draws * max(2, 1.5 * excess)))
+        )
+
+
+def _measure(fit: GLMFit, names: list[str]) -> Measured:
+    return measure(fit._posterior, fit.diagnostics, names)
+
+
+def _conclude(runs: list[tuple[GLMFit, Measured]]) -> CrossCheck:
+    fits, measured = {}, {}
+    for fit, figures in runs:
+        method = fit._sampled.settings.method
+        label = f"{method} (2)" if method in fits else method
+        fits[label], measured[label] = fit, figures
+    return CrossCheck(*judge(measured), fits)

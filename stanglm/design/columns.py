@@ -1,0 +1,153 @@
+"""One column as people hold it, to one of three forms: numbers, booleans or labels."""
+
+import datetime
+import numbers
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanglm.arrays import Array
+from stanglm.errors import InputError, listing
+
+NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)", re.IGNORECASE | re.ASCII)
+LIKE_NUMBER = re.compile(r"[-+−<>(~\s]*[$€£¥]?[-\s]*[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s*[%$€£¥)]?")
+PADDED_CODE = re.compile(r"0\d+")
+LIKE_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d\d(\d\d)?|[a-z]{3,9} \d\d?, \d{4})([ T].*)?",
+    re.IGNORECASE,
+)
+TRUTH = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), False),
+}
+
+
+def label_of(value: object) -> str:
+    """10, 10.0 and "10" are one label, so a column's dtype never changes its levels."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def loose(label: str) -> str:
+    """What labels that differ only in case, spacing or a trailing .0 have in common."""
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", " ".join(label.split()).casefold())
+
+
+def as_labels(column: "pd.Series[Any] | Array") -> pd.Categorical:
+    """Levels keep a Categorical's order and are otherwise sorted. A blank is missing."""
+    codes, values = _factorize(column)
+    labels = [label_of(value) for value in values]
+    return _categorical(codes, [label if label.strip() else None for label in labels])
+
+
+def as_tidy_labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
+    """Labels that the user has not declared, so look-alikes among them may be slips."""
+    labels = as_labels(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
+        return labels
+    alike = defaultdict(list)
+    for label in labels.categories.tolist():
+        alike[loose(label)].append(label)
+    if twins := [label for group in alike.values() if len(group) > 1 for label in group]:
+        raise InputError(
+            f"Column {name!r} has labels that look alike: {listing(twins)}. Merge them, as with "
+            f".str.strip().str.lower(), or keep them apart with C({name}) or a Categorical."
+        )
+    stripped = [label.strip() for label in labels.categories.tolist()]
+    tidy = labels.rename_categories(stripped)
+    return tidy if stripped == labels.categories.tolist() else tidy.set_categories(sorted(stripped))
+
+
+def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
+    """Numbers, booleans or labels, whichever the column plainly is."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return as_labels(column)
+    if pd.api.types.is_bool_dtype(column):
+        return as_booleans(name, column)
+    if pd.api.types.is_numeric_dtype(column):
+        return as_numbers(name, column)
+    codes, values = _factorize(column)
+    if values and all(isinstance(value, bool | np.bool_) for value in values):
+        return as_booleans(name, column)
+    _refuse_dates(name, values)
+    texts = [str(value).strip() for value in values]
+    numeric = np.array([bool(LIKE_NUMBER.fullmatch(text)) for text in texts], dtype=bool)
+    filled = np.array([bool(text) for text in texts], dtype=bool)
+    rows = np.bincount(codes[codes >= 0], minlength=len(values))
+    if 2 * numeric.sum() >= filled.sum() or 2 * rows[numeric].sum() > rows[filled].sum():
+        return as_numbers(name, column, f" To make it a factor, write C({name}).")
+    return as_tidy_labels(name, column)
+
+
+def as_numbers(name: str, column: "pd.Series[Any]", other_remedy: str = "") -> Array:
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    codes, values = _factorize(column)
+    _refuse_dates(name, values)
+    parsed = [_number(value) for value in values]
+    if bad := [value for value, number in zip(values, parsed, strict=True) if number is None]:
+        raise InputError(
+            f"Column {name!r} should hold numbers, but has {listing(bad)}. Read the file with "
+            'decimal=",", thousands= or na_values= as needed, or correct those cells.'
+            + other_remedy
+        )
+    return np.array([*parsed, np.nan], dtype=float)[codes]
+
+
+def as_booleans(name: str, column: "pd.Series[Any]") -> Any:
+    labels = as_labels(column)
+    if bad := [label for label in labels.categories if loose(label) not in TRUTH]:
+        raise InputError(f"Column {name!r} should hold True or False, but has {listing(bad)}.")
+    truth = [TRUTH[loose(label)] for label in labels.categories]
+    return pd.array([*truth, None], dtype="boolean")[labels.codes]
+
+
+def as_known_labels(column: "pd.Series[Any]", known: Iterable[str]) -> pd.Categorical:
+    """Labels of new data, without their padding where the fitted ones had it removed."""
+    labels, known = as_labels(column), set(known)
+    names = labels.categories.tolist()
+    return _categorical(
+        labels.codes, [n.strip() if n.strip() in known and n not in known else n for n in names]
+    )
+
+
+def _factorize(column: "pd.Series[Any] | Array") -> tuple[Array, list[Any]]:
+    try:
+        codes, values = pd.factorize(column, sort=True)
+    except (TypeError, NotImplementedError):
+        name = getattr(column, "name", "")
+        raise InputError(f"Column {name!r} must hold one plain value in each cell.") from None
+    return codes, values.tolist()
+
+
+def _categorical(codes: Array, labels: list[Any]) -> pd.Categorical:
+    merged, levels = pd.factorize(np.array([*labels, None], dtype=object))
+    return pd.Categorical.from_codes(merged[codes], categories=pd.Index(levels, dtype=object))
+
+
+def _number(value: object) -> float | None:
+    if isinstance(value, numbers.Real | Decimal | np.bool_):
+        return float(value)
+    text = str(value).strip()
+    if not text:
+        return np.nan
+    return float(text) if NUMBER.fullmatch(text) and not PADDED_CODE.fullmatch(text) else None
+
+
+def _refuse_dates(name: str, values: list[Any]) -> None:
+    timelike = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
+    sample = values[:: len(values) // 100 + 1]
+    dates = [v for v in sample if isinstance(v, timelike) or LIKE_DATE.fullmatch(str(v).strip())]
+    if 2 * len(dates) > len(sample):
+        raise InputError(
+            f"Column {name!r} holds dates or times, such as {listing(dates, 2)}. Make it a number, "
+            f'as with (pd.to_datetime(data["{name}"]) - pd.Timestamp("2020-01-01")).dt.days, '
+            f"or a factor with C({name})."
+        )

@@ -1,0 +1,270 @@
+"""The values of checked expressions, with what they learn from the fitted rows kept frozen."""
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from stanglm import limits
+from stanglm.arrays import Array
+from stanglm.design.columns import as_labels, label_of
+from stanglm.design.expressions import CODINGS, OPERATORS, ROW_FUNCTIONS, Expression
+from stanglm.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Factor:
+    labels: pd.Categorical
+    coding: Any = None  # a patsy contrast
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Distinct rows to evaluate on. With `weights` they are the fitted rows, and fill `state`.
+
+    `state` holds plain lists and numbers, so that a saved fit carries it.
+    """
+
+    frame: pd.DataFrame
+    state: dict[str, Any]
+    weights: Array | None = None  # how many observations each row stands for
+    spans_constant: bool = True  # whether a spline must leave the constant to another term
+
+    def evaluate(self, expression: Expression) -> Array | Factor:
+        """Finite numbers, or a factor. A boolean is a factor of False and True."""
+        try:
+            with np.errstate(all="ignore"):
+                value = self._value(expression.tree)
+        except InputError:
+            raise
+        except (TypeError, ValueError, OverflowError, IndexError) as error:
+            reason = str(error).replace("Scope._", "")
+            raise InputError(f"Cannot compute {expression.code!r}: {reason}.") from None
+        if isinstance(value, pd.Categorical):
+            return Factor(value)
+        if isinstance(value, Factor):
+            return value
+        if not isinstance(value, np.ndarray) or value.shape[:1] != (len(self.frame),):
+            raise InputError(f"{expression.code!r} does not give a value for each row.")
+        if value.dtype == bool:
+            return Factor(
+                pd.Categorical.from_codes(value.astype(np.int8), pd.Index(["False", "True"]))
+            )
+        return value
+
+    def learn(self, key: str, compute: Any) -> Any:
+        if self.weights is not None:
+            self.state[key] = compute()
+        return self.state[key]
+
+    def _value(self, node: ast.expr) -> Any:
+        value = self._compute(node)
+        if isinstance(value, np.ndarray) and not np.isfinite(value).all():
+            bad = ~np.isfinite(value).reshape(len(value), -1).all(axis=1)
+            raise InputError(
+                f"{ast.unparse(node)!r} is infinite or undefined at index "
+                f"{listing(self.frame.index[bad])}. Correct or drop those rows, or use another "
+                "transform, such as log1p(x)."
+            )
+        return value
+
+    def _compute(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Name(name):
+                column = self.frame[name]
+                if column.dtype == "category":
+                    return column.array
+                return column.to_numpy(bool if column.dtype == "boolean" else float)
+            case ast.Constant(bool() | str() as value):
+                return value
+            case ast.Constant(int() | float() as value):
+                return np.float64(value)
+            case ast.List(items):
+                return [self._value(item) for item in items]
+            case ast.BinOp(left, op, right):
+                return self._operate(op, left, right)
+            case ast.UnaryOp(op, operand):
+                return self._operate(op, operand)
+            case ast.Compare(left, [op], [right]):
+                return self._compare(op, self._value(left), self._value(right))
+            case ast.Call(ast.Name(name), args, keywords):
+                options = {str(keyword.arg): self._value(keyword.value) for keyword in keywords}
+                return self._call(name, ast.unparse(node), [*map(self._value, args)], options)
+        raise AssertionError(node)
+
+    def _operate(self, op: ast.AST, *operands: ast.expr) -> Any:
+        values = [self._value(operand) for operand in operands]
+        if not isinstance(op, ast.BitAnd | ast.BitOr | ast.Invert):
+            return OPERATORS[type(op)](*map(_numbers, values))
+        if any(getattr(value, "dtype", None) != np.dtype(bool) for value in values):
+            raise TypeError("&, | and ~ join comparisons, as in I((x > 1) & (z < 2))")
+        return OPERATORS[type(op)](*values)
+
+    def _compare(self, op: ast.AST, left: Any, right: Any) -> Any:
+        if isinstance(right, pd.Categorical):
+            left, right = right, left
+        if not isinstance(left, pd.Categorical):
+            return OPERATORS[type(op)](_numbers(left), _numbers(right))
+        if not isinstance(op, ast.Eq | ast.NotEq) or np.ndim(right):
+            raise TypeError("a factor can only be compared with a label, by == or !=")
+        if self.weights is not None:
+            _position(right, left.categories.tolist())
+        return OPERATORS[type(op)](left, label_of(right))
+
+    def _call(self, name: str, key: str, args: list[Any], options: dict[str, Any]) -> Any:
+        if name in ROW_FUNCTIONS:
+            if options or len(args) != ROW_FUNCTIONS[name]:
+                raise TypeError(f"{name}() takes {ROW_FUNCTIONS[name]} plain argument(s)")
+            return getattr(np, name)(*map(_numbers, args))
+        if name in CODINGS:
+            return (name, *args, *options.values())
+        if name == "I":
+            return (lambda value: value)(*args)
+        method = {"C": self._factor, "standardize": self._scale}.get(name)
+        return (method or getattr(self, f"_{name}"))(key, *args, **options)
+
+    def _factor(self, key: str, x: Any, contrast: Any = None, levels: Any = None) -> Factor:
+        labels = x if isinstance(x, pd.Categorical) else as_labels(self._column(x))
+        if levels is not None:
+            order = [label_of(level) for level in levels]
+            labels = with_levels(key, labels, order)
+        if contrast is None:
+            return Factor(labels)
+        if not isinstance(contrast, tuple):
+            raise TypeError(f"the coding must be one of {', '.join(CODINGS)}")
+        coding, *reference = contrast
+        seen = self.learn(key, labels.remove_unused_categories().categories.tolist)
+        return Factor(
+            labels, getattr(patsy, coding)(*(seen[_position(r, seen)] for r in reference))
+        )
+
+    def _center(self, key: str, x: Any) -> Array:
+        x = self._column(x)
+        return np.subtract(x, self.learn(key, lambda: float(np.average(x, weights=self.weights))))
+
+    def _scale(self, key: str, x: Any, ddof: float = 0) -> Array:
+        x = self._center(f"mean of {key}", x)
+        weights = np.asarray(self.weights)
+        return np.divide(
+            x, self.learn(key, lambda: float(weights @ x**2 / (weights.sum() - ddof)) ** 0.5)
+        )
+
+    def _bs(
+        self,
+        key: str,
+        x: Any,
+        df: Any = None,
+        knots: Any = None,
+        degree: Any = 3,
+        include_intercept: bool = False,
+        lower_bound: Any = None,
+        upper_bound: Any = None,
+    ) -> Any:
+        x, degree = self._column(x), _spline_size("degree", degree, 0)
+
+        def place() -> dict[str, Any]:
+            if knots is not None:
+                return _spline_range(x, knots, lower_bound, upper_bound)
+            n_inner = (
+                _spline_size("df", df, degree + include_intercept) - degree - include_intercept
+            )
+            # The quantiles of all observations, as if each row were repeated by its weight.
+            order = np.argsort(x)
+            ends = np.cumsum(np.asarray(self.weights)[order])
+            ranks = np.linspace(0, ends[-1] - 1, n_inner + 2)[1:-1]
+            below, above = (
+                x[order[np.searchsorted(ends, f(ranks), "right")]] for f in (np.floor, np.ceil)
+            )
+            return _spline_range(x, below + ranks % 1 * (above - below), lower_bound, upper_bound)
+
+        spline = self.learn(key, place)
+        low, high = spline["lower_bound"], spline["upper_bound"]
+        if (outside := (x < low) | (x > high)).any():
+            raise InputError(
+                f"{key} is defined from {low:g} to {high:g}, not at {listing(x[outside])}. Widen "
+                "it with lower_bound= and upper_bound=, or use cr(), which extends as a line."
+            )
+        self._require_room(len(spline["knots"]) + degree)
+        return patsy.bs(x, degree=degree, include_intercept=include_intercept, **spline)
+
+    def _cr(
+        self,
+        key: str,
+        x: Any,
+        df: Any = None,
+        knots: Any = None,
+        lower_bound: Any = None,
+        upper_bound: Any = None,
+        constraints: Any = None,
+    ) -> Any:
+        x = self._column(x)
+        if constraints not in (None, "center"):
+            raise ValueError('constraints can only be "center"')
+        centred = self.spans_constant or constraints is not None
+
+        def place() -> dict[str, Any]:
+            inner = knots
+            if inner is None:
+                n_knots = _spline_size("df", df, 2) + centred
+                inner = np.quantile(np.unique(x), np.linspace(0, 1, n_knots)[1:-1])
+            spline = _spline_range(x, inner, lower_bound, upper_bound)
+            self._require_room(len(inner) + 2)
+            if centred:
+                means = np.average(patsy.cr(x, **spline), axis=0, weights=self.weights)
+                spline["constraints"] = [means.tolist()]
+            return spline
+
+        return patsy.cr(x, **self.learn(key, place))
+
+    def _column(self, x: Any) -> Array:
+        if np.shape(x if isinstance(x, np.ndarray) else _numbers(x)) != (len(self.frame),):
+            raise TypeError("the first argument must be one column")
+        return np.asarray(x)
+
+    def _require_room(self, width: int) -> None:
+        cells = width * len(self.frame)
+        limits.require_within(limits.ARRAY_CELLS, cells, "A spline's size", "Use a smaller df.")
+
+
+def with_levels(code: str, labels: pd.Categorical, levels: list[str]) -> pd.Categorical:
+    matched = labels.set_categories(levels)
+    if (unseen := matched.codes < 0).any():
+        raise InputError(
+            f"{code!r} has {listing(labels[unseen].unique())}, which the model does not know. Its "
+            f"levels are {listing(levels, 12)}. Relabel or drop those rows."
+        )
+    return matched
+
+
+def _numbers(value: Any) -> Any:
+    """Floats, so that no integer overflows and True + True is 2."""
+    if isinstance(value, pd.Categorical | Factor | str | list | tuple):
+        raise TypeError("it needs numbers, and was given text or a factor")
+    if np.ndim(value) > 1:
+        raise TypeError("a spline must be a term of its own")
+    return np.asarray(value, dtype=float)[()]
+
+
+def _position(label: object, levels: list[str]) -> int:
+    if label_of(label) not in levels:
+        raise ValueError(f"there is no level {label_of(label)!r} among {listing(levels, 12)}")
+    return levels.index(label_of(label))
+
+
+def _spline_size(name: str, value: Any, least: int) -> int:
+    if value is None or value != int(value) or not least <= value <= limits.COLUMNS:
+        raise ValueError(f"{name} must be a whole number from {least} to {limits.COLUMNS:,}")
+    return int(value)
+
+
+def _spline_range(x: Array, knots: Any, low: Any, high: Any) -> dict[str, Any]:
+    if x.min() == x.max():
+        raise ValueError("a spline needs a column that varies")
+    return {
+        "knots": [float(knot) for knot in knots],
+        "lower_bound": float(x.min() if low is None else low),
+        "upper_bound": float(x.max() if high is None else high),
+    }

@@ -1,0 +1,330 @@
+"""The fit that `fit_glm` returns. Each method hands over to the module that owns its subject."""
+
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from stanglm import engines
+from stanglm.arrays import Array
+from stanglm.errors import InputError, require_choice
+from stanglm.results import checks, criteria, effects, estimates, export, kfold, prediction, report
+from stanglm.results.diagnostics import Diagnostics, diagnose
+from stanglm.results.posterior import Posterior
+from stanglm.runs import Program, Run, Settings, generator
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from stanglm.checking import CrossCheck
+
+Names: TypeAlias = str | Sequence[str] | None
+
+
+class GLMFit:
+    """Draws from a model's posterior, made by `fit_glm` or opened by `load`.
+
+    Estimates are `mean, median, sd, lower, upper`, with an equal-tailed interval of mass `prob`.
+    Where `seed` is None, randomness derives from the fit's seed, so a call repeats.
+    """
+
+    def __init__(self, posterior: Posterior, sampled: engines.Sampled, notes: list[str]) -> None:
+        self._posterior, self._sampled, self._notes = posterior, sampled, notes
+
+    @property
+    def n_obs(self) -> int:
+        """The number of rows used."""
+        return len(self._posterior.design.frame)
+
+    @property
+    def seed(self) -> int:
+        """The seed that reproduces the fit."""
+        return self._sampled.settings.seed
+
+    @property
+    def program(self) -> Program | None:
+        """The Stan program's `name`, `version` and `code`, or None for a NumPy sampler."""
+        return self._sampled.run.program
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """`ok`, `problems`, `divergences`, `max_r_hat` and `min_ess`."""
+        return self._sampled.diagnostics
+
+    def summary(
+        self, prob: float = 0.95, exponentiate: bool = False, group_effects: bool = False
+    ) -> pd.DataFrame:
+        """Estimates and diagnostics by parameter. `exponentiate` gives odds or rate ratios."""
+        return estimates.summary(
+            self._posterior, self.diagnostics.table, prob, exponentiate, group_effects
+        )
+
+    def draws(self, group_effects: bool = False) -> pd.DataFrame:
+        """A column for each parameter, indexed by chain and draw."""
+        return estimates.draws_table(self._posterior, group_effects)
+
+    def prior_summary(self) -> pd.DataFrame:
+        """The prior in force for each parameter, what it applies to, and its numbers."""
+        return estimates.prior_table(self._posterior)
+
+    def predict(
+        self,
+        data: object = None,
+        *,
+        kind: str = "mean",
+        groups: str = "fitted",
+        new_groups: str = "error",
+        prob: float = 0.95,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Estimates for each row of `data`, or of the rows used.
+
+        `kind` is "mean", "linear" or a simulated "outcome". `groups` is "fitted", "zero" or
+        "marginal". `new_groups="sample"` draws unseen groups from the population.
+        """
+        request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
+        return prediction.predict(self._posterior, request, prob)
+
+    def predict_draws(
+        self,
+        data: object = None,
+        *,
+        kind: str = "mean",
+        groups: str = "fitted",
+        new_groups: str = "error",
+        seed: int | None = None,
+    ) -> Array:
+        """The draws behind `predict`, as (chains * draws, rows)."""
+        request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
+        return prediction.predict_draws(self._posterior, request)
+
+    def effects(
+        self,
+        name: str,
+        *,
+        values: Sequence[object] | None = None,
+        contrast: str = "difference",
+        by: str | None = None,
+        data: object = None,
+        groups: str = "fitted",
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The change in the mean with column `name`, averaged over rows within each draw.
+
+        A factor or 0/1 column is contrasted with its baseline, and a number gives its average
+        slope. `values=[a, b]` is b against a. `contrast` is "difference" or "ratio".
+        """
+        estimates.require_mass(prob)
+        draws, index = effects.effect_draws(
+            self._posterior, name, values, contrast, by, data, groups
+        )
+        return estimates.estimates_table(draws, prob, index, null=float(contrast == "ratio"))
+
+    def effects_draws(
+        self,
+        name: str,
+        *,
+        values: Sequence[object] | None = None,
+        contrast: str = "difference",
+        by: str | None = None,
+        data: object = None,
+        groups: str = "fitted",
+    ) -> Array:
+        """The draws behind `effects`, as (chains * draws, rows of its table)."""
+        return effects.effect_draws(self._posterior, name, values, contrast, by, data, groups)[0].T
+
+    def mle(self) -> Any:
+        """statsmodels' maximum likelihood fit of the same design."""
+        return export.mle(self._posterior)
+
+    def latent_draws(self, seed: int | None = None) -> Array:
+        """A binary model's thresholds T: y = 1 exactly when T <= the linear predictor."""
+        return prediction.latent_draws(self._posterior, self._seed(seed))
+
+    def crosscheck(self, methods: Names = None, seed: int | None = None) -> "CrossCheck":
+        """Sample the model again with other methods, and test whether they agree with this fit."""
+        from stanglm.checking import check_against
+
+        return check_against(self, methods, self._seed(seed))
+
+    def loo(self) -> criteria.LOO:
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+        return criteria.loo(self._posterior)
+
+    def kfold(
+        self,
+        k: int = 10,
+        by: str | None = None,
+        executor: Executor | None = None,
+        seed: int | None = None,
+    ) -> criteria.ELPD:
+        """Cross-validation by k refits, holding out rows or whole groups of column `by`."""
+        refit = partial(engines.refit, self._sampled.settings)
+        return kfold.kfold(self._posterior, refit, k, by, executor, self._seed(seed))
+
+    def dic(self) -> criteria.DIC:
+        """The deviance information criterion."""
+        return criteria.dic(self._posterior)
+
+    def r2(self, prob: float = 0.95) -> "pd.Series[float]":
+        """Estimates of Bayesian R squared."""
+        return criteria.r2(self._posterior, prob)
+
+    def check(self, prob: float = 0.95) -> pd.DataFrame:
+        """Predictive checks. A `p_value` near 0 or 1 marks something that the model misses."""
+        return checks.replicate(self._posterior, self.seed).table(prob)
+
+    def plot_trace(self, parameters: Names = None) -> "Figure":
+        """Each chain's draws in order."""
+        from stanglm.results import plots
+
+        return plots.by_arviz("trace", self._posterior, parameters)
+
+    def plot_autocorr(self, parameters: Names = None) -> "Figure":
+        """Each chain's autocorrelation."""
+        from stanglm.results import plots
+
+        return plots.by_arviz("autocorr", self._posterior, parameters)
+
+    def plot_pair(self, parameters: Names = None) -> "Figure":
+        """The draws of each parameter against each other."""
+        from stanglm.results import plots
+
+        return plots.by_arviz("pair", self._posterior, parameters)
+
+    def plot_forest(self, parameters: Names = None) -> "Figure":
+        """Medians and intervals on one axis."""
+        from stanglm.results import plots
+
+        return plots.by_arviz("forest", self._posterior, parameters)
+
+    def plot_posterior(
+        self,
+        parameters: Names = None,
+        *,
+        others: "Mapping[str, GLMFit] | None" = None,
+        prior: bool = False,
+        mle: bool = False,
+        label: str = "posterior",
+    ) -> "Figure":
+        """Densities, with those of `others` fits, the prior and the normal curve at the MLE."""
+        from stanglm.results import plots
+
+        names = plots.chosen(self._posterior, parameters, "posterior")
+        posteriors = {label: self._posterior} | ({} if others is None else posteriors_of(others))
+        normals = None
+        if mle:
+            result = self.mle()
+            normals = {
+                name: (result.params[name], result.bse[name]) for name in result.params.index
+            }
+        return plots.densities(names, posteriors, normals, self._prior_draws() if prior else None)
+
+    def plot_predictions(
+        self, name: str, *, by: str | None = None, groups: str = "fitted", prob: float = 0.95
+    ) -> "Figure":
+        """The mean against column `name`, averaged over the other predictors, above the data."""
+        from stanglm.results import plots
+
+        return plots.predictions(
+            self._posterior, name, by, groups, prob, generator(self.seed, "plot")
+        )
+
+    def plot_check(self) -> "Figure":
+        """The statistics of `check`, each against its simulated values."""
+        from stanglm.results import plots
+
+        return plots.check(checks.replicate(self._posterior, self.seed))
+
+    def to_arviz(self, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
+        """The container that the installed ArviZ works on."""
+        diverging = self._sampled.run.diverging if self.program else None
+        return export.to_arviz(
+            self._posterior, diverging, log_likelihood, posterior_predictive, self.seed
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file. It holds the rows used, in the columns that the model uses."""
+        from stanglm.results import storage
+
+        sampled = self._sampled
+        record = {
+            "settings": asdict(sampled.settings),
+            "sampler": sampled.run.sampler,
+            "program": self.program and asdict(self.program),
+            "seconds": sampled.seconds,
+            "notes": self._notes,
+        }
+        storage.save(path, self._posterior, record, sampled.run.diverging)
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _report(self) -> report.Report:
+        settings = self._sampled.settings
+        sampling = {
+            "Draws": f"{settings.chains} x {settings.draws:,} by {self._sampled.run.sampler}; seed {self.seed}",
+            "Program": f"{self.program.name}.stan, version {self.program.version}"
+            if self.program
+            else "",
+        }
+        return report.report(
+            self._posterior, self.summary(), sampling, self._notes + self.diagnostics.problems
+        )
+
+    def _seed(self, seed: int | None) -> int:
+        return self.seed if seed is None else seed
+
+    def _prior_draws(self) -> Posterior:
+        model = self._posterior.model
+        if model.priors.coefficients.flat.any() or model.priors.scales.flat.any():
+            raise InputError("A Flat() prior has no density to draw. Leave out prior=True.")
+        settings = replace(self._sampled.settings, method="mh", chains=4, draws=4000, warmup=None)
+        values, _ = engines.refit(
+            settings, replace(model, response=model.response.take(np.arange(0))), self.seed
+        )
+        return replace(self._posterior, values=values)
+
+
+def load(path: str | os.PathLike[str]) -> GLMFit:
+    """Open a fit written by `GLMFit.save`. It needs no CmdStan."""
+    from stanglm.results import storage
+
+    posterior, record, diverging = storage.load(path)
+    run = Run(
+        posterior.values,
+        diverging,
+        record["sampler"],
+        record["program"] and Program(**record["program"]),
+    )
+    diagnostics = diagnose(run, posterior.model.layout)
+    sampled = engines.Sampled(run, diagnostics, Settings(**record["settings"]), record["seconds"])
+    return GLMFit(posterior, sampled, record["notes"])
+
+
+def compare(fits: Mapping[str, GLMFit], criterion: str = "loo") -> pd.DataFrame:
+    """Rank fits of the same rows by "loo", "kfold" or "dic", the best first."""
+    require_choice("criterion", criterion, ("loo", "kfold", "dic"))
+    criteria.require_comparable(posteriors_of(fits))
+    first = next(iter(fits.values()))
+    options = {"seed": first.seed} if criterion == "kfold" else {}  # the same folds for all
+    scores = {name: getattr(fit, criterion)(**options) for name, fit in fits.items()}
+    return criteria.ranking(scores, first._posterior.design.response.copies)
+
+
+def posteriors_of(fits: Mapping[str, GLMFit]) -> dict[str, Posterior]:
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(f, GLMFit) for f in fits.values())
+    ):
+        raise InputError('Give fits from fit_glm by name, as in {"small": fit_a, "large": fit_b}.')
+    return {name: fit._posterior for name, fit in fits.items()}

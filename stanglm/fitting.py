@@ -1,0 +1,135 @@
+"""`fit_glm` and `fit_map`: design, model, engine, results."""
+
+import pandas as pd
+
+from stanglm import engines
+from stanglm.design.build import Design, build_design
+from stanglm.design.frames import ResponseOptions, as_frame
+from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, warn
+from stanglm.fit import GLMFit
+from stanglm.map_fit import MAPFit
+from stanglm.model import peak
+from stanglm.model.build import build_model
+from stanglm.model.coordinates import Coordinates
+from stanglm.model.families import Binomial, Family, find_family
+from stanglm.model.identification import ruled_by_prior, undetermined
+from stanglm.model.priors import PriorSpec
+from stanglm.results.posterior import Posterior
+from stanglm.runs import checked_settings
+
+
+def fit_glm(
+    formula: str,
+    data: object,
+    prior: PriorSpec = None,
+    *,
+    family: str = "binomial",
+    link: str | None = None,
+    method: str = "nuts",
+    trials: str | None = None,
+    freq_weights: str | None = None,
+    success: object = None,
+    missing: str = "drop",
+    prior_only: bool = False,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int | None = None,
+    cores: int | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> GLMFit:
+    """Sample the posterior of a generalized linear model.
+
+    Args:
+        formula: statsmodels syntax, plus `offset(x)` and group terms such as `(1 + x | g)`.
+        data: A DataFrame, a dict of columns, or a frame with `to_pandas()`.
+        prior: None for a weak prior scaled to the data; "uninformative"; "informative"; one
+            distribution for every coefficient but the intercept; or a dict of them by name.
+        family: "binomial", "poisson", "negative_binomial", "gamma" or "gaussian".
+        link: For the binomial, "logit", "probit" or "cloglog".
+        method: "nuts" runs Stan. "mh" and "gibbs" run in NumPy.
+        trials: The column of binomial trials.
+        freq_weights: The column that says how many times each row occurred.
+        success: The label of the response that counts as 1.
+        missing: "drop" incomplete rows with a warning, or "raise".
+        prior_only: Ignore the outcomes and draw from the prior.
+        chains: How many chains to run.
+        draws: Draws kept from each chain.
+        warmup: Warm-up iterations of each chain. By default they suit the model.
+        cores: Stan chains to run at once. By default, the CPUs that this process may use.
+        seed: Reproduces the fit. By default one is drawn, and kept as `fit.seed`.
+        progress: Show a bar. By default one appears in a terminal or notebook during long work.
+    """
+    settings = checked_settings(method, chains, draws, warmup, cores, seed, progress)
+    frame, likelihood = as_frame(data), find_family(family, link)
+    design = _design(formula, frame, likelihood, trials, freq_weights, success, missing)
+    model = build_model(design, likelihood, prior, prior_only)
+    settings.require_room(len(model.layout.names))
+    coordinates = engines.prepare(model)
+    notes = _warn_about_data(design, coordinates)
+    sampled = engines.sample(coordinates, settings)
+    if not sampled.diagnostics.ok:
+        warn(" ".join(sampled.diagnostics.problems), SamplingWarning)
+    return GLMFit(Posterior(design, model, sampled.run.values, frame), sampled, notes)
+
+
+def fit_map(
+    formula: str,
+    data: object,
+    prior: PriorSpec = None,
+    *,
+    family: str = "binomial",
+    link: str | None = None,
+    trials: str | None = None,
+    freq_weights: str | None = None,
+    success: object = None,
+    missing: str = "drop",
+) -> MAPFit:
+    """Find the posterior mode with Stan's optimizer. The arguments are those of `fit_glm`."""
+    from stanglm.stan.optimize import optimize
+
+    likelihood = find_family(family, link)
+    design = _design(formula, as_frame(data), likelihood, trials, freq_weights, success, missing)
+    if design.predictors.groupings:
+        raise InputError(
+            "A model with group terms has no useful mode: its density grows without bound as a "
+            "group sd and its effects shrink to zero together. Use fit_glm."
+        )
+    model = build_model(design, likelihood, prior, prior_only=False)
+    coordinates = engines.prepare(model)
+    _warn_about_data(design, coordinates)
+    hyper, kinked = coordinates.hyper_mode, model.priors.coefficients.laplace.any()
+    for _ in range(4 if kinked and len(hyper) else 1):
+        mode = optimize(coordinates, peak.sharpen(model, hyper))
+        hyper = mode.hyper[0]
+    return MAPFit(design, model, mode)
+
+
+def _design(
+    formula: str,
+    frame: pd.DataFrame,
+    family: Family,
+    trials: str | None,
+    freq_weights: str | None,
+    success: object,
+    missing: str,
+) -> Design:
+    options = ResponseOptions(isinstance(family, Binomial), trials, freq_weights, success)
+    return build_design(formula, frame, options, missing)
+
+
+def _warn_about_data(design: Design, coordinates: Coordinates) -> list[str]:
+    """Warns of dropped rows and of what the data leave open. Returns notes for the printed fit."""
+    notes = design.idle_factors + undetermined(coordinates)
+    warned = notes.copy()
+    if ruled := ruled_by_prior(coordinates):
+        notes.append(
+            f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
+            "Make sure that it says what you know: see prior_summary()."
+        )
+        sources = {row.source for row in coordinates.model.priors.rows if row.parameter in ruled}
+        if sources & {"default", "uninformative"}:
+            warned.append(notes[-1])
+    for sentences in filter(None, (design.dropped, warned)):
+        warn(" ".join(sentences), DataWarning)
+    return notes

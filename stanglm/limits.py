@@ -1,0 +1,18 @@
+"""The stated limits. Input past one is refused before memory is taken."""
+
+from stanglm.errors import InputError
+
+FORMULA_CHARACTERS = 50_000
+EXPRESSION_CHARACTERS = 1_000
+NESTING = 20
+INTERACTION_ORDER = 8
+COLUMNS = 2_000
+GROUP_TERM_COLUMNS = 12
+CHAINS = 1_000
+WARMUP = 1_000_000
+ARRAY_CELLS = 500_000_000  # a design matrix or an array of draws: 4 GB
+
+
+def require_within(limit: int, size: float, what: str, remedy: str) -> None:
+    if size > limit:
+        raise InputError(f"{what} is {int(size):,}, and the limit is {limit:,}. {remedy}")

@@ -1,0 +1,1 @@
+"""Families, priors, the log posterior in NumPy, and its mode and curvature."""

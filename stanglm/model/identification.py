@@ -1,0 +1,121 @@
+"""Whether the data can determine the coefficients: collinearity, separation, a ruling prior."""
+
+import numpy as np
+
+from stanglm.arrays import Array
+from stanglm.errors import InputError, listing
+from stanglm.model.coordinates import Coordinates
+from stanglm.model.mode import BLUNT, gram
+from stanglm.model.posterior import Model
+
+
+def require_proper(model: Model) -> None:
+    """Refuses flat priors along which the likelihood does not fall."""
+    priors, rows = model.priors, model.observations
+    n_flat = int(priors.coefficients.flat.sum())
+    if not n_flat and not priors.scales.flat.any():
+        return
+    fault = None
+    if not len(rows):
+        fault = "There are no data, as with prior_only=True."
+    elif priors.scales.flat.any() and _informative_rows(model) < n_flat + 2:
+        fault = f"There are too few rows to determine {model.family.scale_name}."
+    elif n_flat:
+        directions = np.linalg.inv(priors.basis)[:, priors.coefficients.flat]
+        start = np.average(model.family.rough_eta(rows.y, rows.trials), weights=rows.copies)
+        fault = next(iter(_faults(model, directions, np.full(len(rows), start))), None)
+    if fault:
+        raise InputError(
+            f"Under Flat() the posterior would be improper. {fault} Use a proper prior, such as "
+            "the default."
+        )
+
+
+def undetermined(coordinates: Coordinates) -> list[str]:
+    """A sentence on each way in which the data leave coefficients to the prior."""
+    model = coordinates.model
+    if not len(model.observations):
+        return []
+    eta = coordinates.eta_mode[model.observations.pattern]
+    faults = _faults(model, np.eye(len(coordinates.mode)), eta)
+    return [f"{fault} Only the prior keeps the estimates finite." for fault in faults]
+
+
+def ruled_by_prior(coordinates: Coordinates) -> list[str]:
+    """The coefficients whose prior gives over half the information, or moves them by an sd."""
+    model, root = coordinates.model, coordinates.whitening
+    prior = model.priors.coefficients
+    if not len(model.observations):
+        return []
+    standard = prior.standardise(model.priors.basis @ coordinates.mode)
+    weight = prior.precision(standard, BLUNT)
+    # Row j is the posterior spread of the quantity that prior j is on, in units of its scale.
+    spread = model.priors.basis @ root / prior.scale[:, None]
+    covariance = spread @ spread.T
+    share = covariance**2 @ weight / np.diag(covariance)
+    moved = np.abs(covariance @ (weight * standard)) / np.sqrt(np.diag(covariance))
+    ruled = ((share > 0.5) | (moved > 1)) & ~prior.flat
+    return [column.name for column, flag in zip(model.layout.columns, ruled, strict=True) if flag]
+
+
+def _informative_rows(model: Model) -> float:
+    rows = model.observations
+    return float(rows.copies @ (model.family.open_side(rows.y, rows.trials) == 0))
+
+
+def _faults(model: Model, directions: Array, eta: Array) -> list[str]:
+    visible, invisible = model.moments.split_directions(directions)
+    faults = []
+    if invisible.size:
+        faults.append(
+            f"The data cannot tell the effects of {_involved(model, invisible)} apart: those "
+            "columns are collinear, constant or empty."
+        )
+    if visible.size and (step := _separating_step(model, visible, eta)) is not None:
+        faults.append(
+            f"The response is perfectly predicted along {_involved(model, visible @ step[:, None])} "
+            "(separation, or a level with one outcome only)."
+        )
+    return faults
+
+
+def _involved(model: Model, directions: Array) -> str:
+    parts = np.abs(directions * model.moments.unit[:, None])
+    # A predictor far from its origin inflates the intercept's part, so that sets no standard.
+    largest = parts[model.moments.sd > 0].max(axis=0, initial=0)
+    involved = (parts > np.maximum(1e-3 * largest, 1e-10 * parts.max(axis=0))).any(axis=1)
+    return listing(
+        (c.name for c, flag in zip(model.layout.columns, involved, strict=True) if flag), 12
+    )
+
+
+def _separating_step(model: Model, basis: Array, eta: Array) -> Array | None:
+    """A direction in which the likelihood rises for ever, if there is one.
+
+    After a Newton step the linearised scores balance exactly. If none has changed sign, no such
+    direction exists (Stiemke's lemma). Without separation that takes a step or two.
+    """
+    family, rows = model.family, model.observations
+    side = family.open_side(rows.y, rows.trials)
+    if not side.any():
+        return None
+    X = model.observed.X @ basis
+
+    def log_likelihood(eta: Array) -> float:
+        with np.errstate(all="ignore"):
+            return float(family.log_kernel(rows.y, rows.trials, eta, 1.0) @ rows.copies)
+
+    for _ in range(30):
+        score, weight = family.derivatives(rows.y, rows.trials, eta, 1.0)
+        values, vectors = np.linalg.eigh(gram(X, rows.copies * weight))
+        if values[0] <= 1e-13 * values[-1]:
+            flat: Array = vectors[:, values <= 1e-11 * values[-1]].sum(axis=1)
+            return flat
+        step: Array = vectors @ (vectors.T @ (X.T @ (rows.copies * score)) / values)
+        change = X @ step
+        if (side * weight * change <= 0.9 * np.abs(score)).all():
+            return None
+        current = log_likelihood(eta)
+        trials = (eta + change * 0.5**halvings for halvings in range(40))
+        eta = next((trial for trial in trials if log_likelihood(trial) >= current - 1e-6), eta)
+    return step

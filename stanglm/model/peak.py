@@ -1,0 +1,64 @@
+"""The height and curvature of the posterior at its mode, for a model without group terms."""
+
+import numpy as np
+
+from stanglm.arrays import Array
+from stanglm.model.layout import Parameters
+from stanglm.model.mode import ModeSolver, gram, inverse_root
+from stanglm.model.posterior import Model
+
+DELTA = 1e-3  # of the finite differences in the log scale
+
+
+def sharpen(model: Model, hyper: Array) -> Parameters:
+    """Newton's coefficients at this scale. Quasi-Newton stalls at the kinks of a Laplace prior."""
+    solver = ModeSolver(model, hyper)
+    mode = solver.solve(hyper, tolerance=1e-14)
+    for solver.rounding in (1e-2, 1e-5, 1e-8) if model.priors.coefficients.laplace.any() else ():
+        mode = solver.solve(hyper, mode, tolerance=1e-14)
+    return Parameters((solver.basis @ mode.gamma)[None], hyper[None], np.zeros((1, 0)))
+
+
+def log_joint(model: Model, point: Parameters) -> float:
+    """Log-likelihood plus log prior, with their constants and no Jacobian."""
+    priors, rows = model.priors, model.observations
+    return float(
+        model.log_density(point)[0]
+        - point.hyper[0] @ priors.scale_powers
+        + model.family.log_constant(rows.y, rows.trials) @ rows.copies
+        + np.linalg.slogdet(priors.basis)[1]
+        - priors.scales.log_mass_above_zero
+    )
+
+
+def covariance(model: Model, point: Parameters) -> Array:
+    """The inverse of the observed curvature, for the reported parameters."""
+    hyper, effects = point.hyper[0], point.effects[0]
+    solver = ModeSolver(model, hyper)
+    gamma = np.linalg.solve(solver.basis, point.coefficients[0])
+    prior_curvature = model.priors.coefficients.curvature(solver.standard(gamma))
+    weight = solver.derivatives(gamma, effects, hyper)[1]
+    curvature = gram(solver.X, weight) + gram(solver.prior_map, prior_curvature)
+    to_reported = solver.basis
+    if len(hyper):
+        down, centre, up = (
+            log_joint(model, point._replace(hyper=point.hyper + d)) for d in (-DELTA, 0, DELTA)
+        )
+        below, above = (solver.derivatives(gamma, effects, hyper + d)[0] for d in (-DELTA, DELTA))
+        cross = solver.X.T @ (below - above) / (2 * DELTA)
+        own = (2 * centre - up - down) / DELTA**2
+        at_zero = own < 1e-2  # a mode on the boundary has no normal approximation
+        curvature = np.block(
+            [
+                [curvature, cross[:, None] * (not at_zero)],
+                [cross * (not at_zero), 1 if at_zero else own],
+            ]
+        )
+        to_reported = np.pad(to_reported, (0, 1))
+        power = model.family.scale_power
+        to_reported[-1, -1] = power * np.exp(power * hyper[0])
+    root = to_reported @ inverse_root(curvature)
+    if len(hyper) and at_zero:
+        root[-1] = np.nan
+    result: Array = root @ root.T
+    return result

@@ -1,0 +1,34 @@
+"""Progress bars, and the blocks that keep work on many rows small."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+BLOCK_CELLS = 1_000_000
+
+
+def progress_bar(total: int, label: str, show: bool | None = None) -> "tqdm[Any]":
+    """By default the bar appears only in a terminal or notebook, once the work proves long."""
+    watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+    return tqdm(
+        total=total,
+        desc=label,
+        disable=not (watched if show is None else show),
+        delay=0 if show else 1,
+        leave=False,
+    )
+
+
+def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Slices over `count` items of `width` cells each."""
+    size = max(1, cells // max(width, 1))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def tracked_blocks(count: int, width: int, label: str) -> Iterator[slice]:
+    with progress_bar(count, label) as bar:
+        for block in blocks(count, width):
+            yield block
+            bar.update(block.stop - block.start)

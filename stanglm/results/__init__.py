@@ -1,0 +1,1 @@
+"""What is made from the draws, whichever engine gave them."""

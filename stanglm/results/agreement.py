@@ -1,0 +1,111 @@
+"""Whether two sets of draws could come from one posterior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from stanglm.arrays import Array
+from stanglm.progress import tracked_blocks
+from stanglm.results.diagnostics import Diagnostics, mcse_of_mean
+from stanglm.results.posterior import Posterior
+
+STATISTICS = ["mean", "sd", "5%", "95%"]
+FAMILY_WISE = 0.01
+PRECISION, EFFECT_PRECISION = 0.05, 0.1  # the most joint error of a mean, in posterior sds
+WINDOW = 0.02  # of probability on each side of a quantile, over which its density is measured
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The STATISTICS of one run's parameters, and their Monte Carlo errors."""
+
+    names: list[str]
+    value: Array
+    mcse: Array
+    allowed: Array  # joint error of each mean, in sds
+    diagnostics: Diagnostics
+
+    @property
+    def imprecision(self) -> Array:
+        """The share of the allowed joint variance that this run uses up, by parameter."""
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(
+                (self.mcse[:, 0] / self.value[:, 1] / self.allowed) ** 2, nan=np.inf
+            )
+
+
+def measure(posterior: Posterior, diagnostics: Diagnostics, names: list[str]) -> Measured:
+    """For the parameters in the order of `names`."""
+    layout = posterior.model.layout
+    order = pd.Index(layout.names).get_indexer(names)
+    value, mcse = np.empty((2, len(names), len(STATISTICS)))
+    for span in tracked_blocks(len(names), len(posterior.flat), "Comparing"):
+        draws = np.ascontiguousarray(np.moveaxis(posterior.values[:, :, order[span]], 2, 0))
+        mean, sd = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2))
+        value[span, 0], mcse[span, 0] = mean, mcse_of_mean(draws)
+        # The squares have their own autocorrelation: under NUTS far more than the draws have.
+        value[span, 1], mcse[span, 1] = (
+            sd,
+            mcse_of_mean((draws - mean[:, None, None]) ** 2) / (2 * sd + 1e-300),
+        )
+        for column, p in enumerate((0.05, 0.95), start=2):
+            below, quantile, above = np.quantile(draws, [p - WINDOW, p, p + WINDOW], axis=(1, 2))
+            share_error = mcse_of_mean(1.0 * (draws <= quantile[:, None, None]))
+            value[span, column], mcse[span, column] = (
+                quantile,
+                share_error * (above - below) / (2 * WINDOW),
+            )
+    allowed = np.where(order < layout.n_main, PRECISION, EFFECT_PRECISION)
+    return Measured(names, value, mcse, allowed, diagnostics)
+
+
+def judge(runs: Mapping[str, Measured]) -> tuple[str, str, pd.DataFrame]:
+    """The verdict on all runs against the first, its reason and the comparisons."""
+    (first, reference), *others = runs.items()
+    table = pd.DataFrame(
+        np.vstack(
+            [
+                np.column_stack(
+                    [
+                        reference.value.ravel(),
+                        run.value.ravel(),
+                        np.hypot(reference.mcse, run.mcse).ravel(),
+                    ]
+                )
+                for _, run in others
+            ]
+        ),
+        index=pd.MultiIndex.from_product(
+            [[name for name, _ in others], reference.names, STATISTICS],
+            names=["method", "parameter", "statistic"],
+        ),
+        columns=["reference", "value", "mcse"],
+    )
+    table["z"] = (table["value"] - table["reference"]) / table["mcse"]
+    limit, size = -special.ndtri(FAMILY_WISE / 2 / len(table)), table["z"].abs().fillna(0)
+    method, parameter, statistic = size.idxmax()
+    largest = (
+        f"The largest of {len(table):,} differences is {size.max():.1f} Monte Carlo errors, between "
+        f"{first} and {method} in the {statistic} of {parameter!r}; the limit at a family-wise 1% is {limit:.1f}."
+    )
+    troubles = [
+        f"The {name} run has not converged. {run.diagnostics.problems[0]}"
+        for name, run in runs.items()
+        if not run.diagnostics.ok
+    ]
+    if size.max() > limit:
+        return "disagree", " ".join([largest, *troubles]), table
+    for name, run in others:
+        joint = reference.imprecision + run.imprecision
+        if joint.max() > 1:
+            worst = int(joint.argmax())
+            noisier = first if reference.imprecision[worst] > run.imprecision[worst] else name
+            troubles.append(
+                f"The joint Monte Carlo error of the mean of {reference.names[worst]!r} is "
+                f"{np.sqrt(joint[worst]) * run.allowed[worst]:.3f} sd, above {run.allowed[worst]}. "
+                f"Give the {noisier} fit more draws."
+            )
+    return ("inconclusive" if troubles else "agree"), " ".join([*troubles[:2], largest]), table

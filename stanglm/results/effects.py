@@ -1,0 +1,183 @@
+"""How the mean changes with one column, averaged over rows within each draw."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stanglm.arrays import Array
+from stanglm.design.build import Design
+from stanglm.design.columns import as_labels, as_tidy_labels, label_of
+from stanglm.design.evaluation import Scope
+from stanglm.design.frames import as_frame, column_of, distinct_frame
+from stanglm.design.response import trials_and_copies
+from stanglm.errors import DataWarning, InputError, listing, require_choice, warn
+from stanglm.results.posterior import Posterior
+from stanglm.results.prediction import rows_by_draws
+from stanglm.results.predictor import GROUPS, Predictor
+
+
+@dataclass(frozen=True)
+class Population:
+    """Distinct rows to average over. Each row of `shares` is a level of `by`, and sums to 1."""
+
+    posterior: Posterior
+    frame: pd.DataFrame
+    shares: sparse.csc_array
+    levels: list[str]
+    groups: str
+
+    def thinned(self, most: int, rng: np.random.Generator) -> "Population":
+        """At most so many rows for each level, drawn by their shares."""
+        if len(self.frame) <= most:
+            return self
+        by_level = sparse.csr_array(self.shares)
+        drawn = [
+            rng.choice(row.indices, most, p=row.data)
+            for row in (by_level[[i]] for i in range(len(self.levels)))
+        ]
+        rows, place = np.unique(np.concatenate(drawn), return_inverse=True)
+        shares = sparse.csc_array(
+            (np.full(len(place), 1 / most), (np.arange(len(place)) // most, place))
+        )
+        return replace(self, frame=self.frame.iloc[rows], shares=shares)
+
+    def predictor(self, name: str, values: Any) -> Predictor:
+        """For the rows with column `name` set to `values`."""
+        frame = self.frame.copy(deep=False)
+        frame[name] = values
+        predictors = self.posterior.design.encode(frame, self.groups == "fitted")
+        return Predictor(self.posterior.model, self.posterior.flat, predictors, self.groups)
+
+    def mean_at(self, name: str, value: Any) -> Array:
+        """`value` is a clean array of length one."""
+        predictor = self.predictor(name, value.take(np.zeros(len(self.frame), dtype=int)))
+        total = rows_by_draws(len(self.levels), self.posterior, fill=0)
+        for span in predictor.blocks(len(self.frame), "Averaging"):
+            total += self.shares[:, span] @ predictor.mean(span)
+        return total
+
+    def slope(self, name: str) -> Array:
+        """By central differences, one-sided at the ends of the range, where a spline stops."""
+        x, fitted = self.frame[name].to_numpy(), self.posterior.design.frame[name].to_numpy()
+        step = np.full(len(x), 1e-6 * (fitted.std() or 1))
+        if fitted.min() > 0:  # it may be inside a log
+            step = np.minimum(step, 1e-6 * np.where(x > 0, x, np.inf))
+        step = np.maximum(step, 8 * np.abs(np.spacing(x)))
+        inside = (fitted.min() <= x) & (x <= fitted.max()) & (np.ptp(fitted) > 0)
+        low = np.where(inside, np.maximum(x - step, fitted.min()), x - step)
+        high = np.where(inside, np.minimum(x + step, fitted.max()), x + step)
+        below, above = self.predictor(name, low), self.predictor(name, high)
+        shares = sparse.csc_array(self.shares.multiply(1 / (high - low)))
+        total = rows_by_draws(len(self.levels), self.posterior, fill=0)
+        for span in below.blocks(len(x), "Averaging"):
+            total += shares[:, span] @ (above.mean(span) - below.mean(span))
+        return total
+
+
+def effect_draws(
+    posterior: Posterior,
+    name: str,
+    values: Sequence[object] | None,
+    contrast: str,
+    by: str | None,
+    data: object,
+    groups: str,
+) -> tuple[Array, pd.Index]:
+    """(effects, draws), and a label for each effect."""
+    require_choice("contrast", contrast, ("difference", "ratio"))
+    require_choice("groups", groups, GROUPS)
+    design = posterior.design
+    require_predictor(design, name, groups == "fitted" and values is not None)
+    settings = _settings(design, name, values)
+    if settings is None and contrast == "ratio":
+        raise InputError(f"A ratio for the number {name!r} needs two values, as in values=[0, 1].")
+    rows = population(posterior, by, data, groups, without=None if settings is None else name)
+    if settings is None:
+        effects = {f"{name}: slope": rows.slope(name)}
+    else:
+        compare, sign = (np.subtract, "-") if contrast == "difference" else (np.divide, "/")
+        baseline, labels = rows.mean_at(name, settings[:1]), [label_of(value) for value in settings]
+        effects = {
+            f"{name}: {labels[i]} {sign} {labels[0]}": compare(
+                rows.mean_at(name, settings[i : i + 1]), baseline
+            )
+            for i in range(1, len(settings))
+        }
+    index = pd.Index(list(effects), name="effect")
+    if by is not None:
+        index = pd.MultiIndex.from_product([rows.levels, index], names=[by, "effect"])
+    return np.stack(list(effects.values()), axis=1).reshape(len(index), -1), index
+
+
+def require_predictor(design: Design, name: str, with_groups: bool = False) -> None:
+    predictors = design.formula.predictor_columns(with_groups)
+    if not isinstance(name, str) or name not in predictors:
+        raise InputError(
+            f"{name!r} is not a predictor's column. They are {listing(predictors, 20)}."
+        )
+
+
+def population(
+    posterior: Posterior, by: str | None, data: object, groups: str, without: str | None
+) -> Population:
+    design = posterior.design
+    names = [n for n in design.formula.predictor_columns(groups == "fitted") if n != without]
+    counts = design.options.count_columns
+    if data is None:
+        frame, split = design.frame, None if by is None else posterior.fitted_column(by)
+    else:
+        given = as_frame(data)
+        frame = design.new_frame(given, names + [n for n in counts if n in given])
+        split = None if by is None else column_of(given, by)
+    labels = as_labels(np.zeros(len(frame))) if split is None else as_tidy_labels(str(by), split)
+    complete = frame.notna().all(axis=1).to_numpy() & (labels.codes >= 0)
+    if not complete.all():
+        warn(f"The average leaves out {np.sum(~complete):,} rows with missing values.", DataWarning)
+    weights = np.zeros(len(frame))
+    weights[complete] = np.multiply(*trials_and_copies(frame[complete], design.options))
+    if not (kept := weights > 0).any():
+        raise InputError("There is no complete row, with a weight above zero, to average over.")
+    labels, weights = labels[kept].remove_unused_categories(), weights[kept]
+    distinct, pattern = distinct_frame(frame.loc[kept, names])
+    share = weights / np.bincount(labels.codes, weights)[labels.codes]
+    shares = sparse.csc_array((share, (labels.codes.astype(int), pattern)))
+    return Population(posterior, distinct, shares, labels.categories.tolist(), groups)
+
+
+def factor_levels(design: Design, name: str) -> list[Any] | None:
+    """The values of a factor or a 0/1 column, the baseline first."""
+    column = design.frame[name]
+    if column.dtype == "boolean":
+        return [False, True]
+    if column.dtype != "category":
+        return [0, 1] if column.isin([0, 1]).all() else None
+    for expression in design.formula.predictors:
+        match expression.tree:
+            case ast.Call(ast.Name("C"), [ast.Name(wrapped), *_]) if wrapped == name:
+                factor = Scope(design.frame[:1], design.state).evaluate(expression)
+                reference = getattr(getattr(factor, "coding", None), "reference", None)
+                return sorted(
+                    design.state[f"levels of {expression.code}"],
+                    key=lambda level: level != reference,
+                )
+    return list(column.cat.remove_unused_categories().cat.categories)
+
+
+def _settings(design: Design, name: str, values: Sequence[object] | None) -> Any:
+    """The clean values to contrast, the baseline first, or None for a slope."""
+    chosen = factor_levels(design, name) if values is None else values
+    if chosen is None:
+        if any(name in expression.step_columns for expression in design.formula.predictors):
+            raise InputError(f"{name!r} enters in steps, so it has no slope. Give values=[a, b].")
+        return None
+    if values is not None and (np.ndim(np.array(values, dtype=object)) != 1 or len(values) != 2):
+        raise InputError(f"values must be a pair [a, b], for b against a, not {values!r}.")
+    clean = design.new_frame({name: list(chosen)}, [name])[name]
+    if clean.isna().any() or len(clean) < 2:
+        raise InputError(f"An effect of {name!r} needs two values, and it has {listing(chosen)}.")
+    return clean.array

@@ -1,0 +1,81 @@
+"""Summaries of draws."""
+
+import numbers
+
+import numpy as np
+import pandas as pd
+
+from stanglm.arrays import Array
+from stanglm.errors import InputError
+from stanglm.progress import blocks
+from stanglm.results.diagnostics import convergence, mcse_of_mean
+from stanglm.results.posterior import Posterior
+
+ESTIMATES = ["mean", "median", "sd", "lower", "upper"]
+
+
+def require_mass(prob: object) -> None:
+    if not isinstance(prob, numbers.Real) or not 0 < float(prob) < 1:
+        raise InputError(f"prob must lie between 0 and 1, as 0.95 does, not {prob!r}.")
+
+
+def estimates(draws: Array, prob: float) -> Array:
+    """The columns of ESTIMATES, for each row of (quantities, draws)."""
+    require_mass(prob)
+    ordered, last = np.array(draws, dtype=float, order="C"), draws.shape[1] - 1
+    ordered.sort(axis=1)  # several times faster than numpy.quantile
+    ranks = last * np.array([0.5, (1 - prob) / 2, (1 + prob) / 2])
+    below, above = ordered[:, np.floor(ranks).astype(int)], ordered[:, np.ceil(ranks).astype(int)]
+    with np.errstate(invalid="ignore", over="ignore"):
+        median, lower, upper = np.where(
+            below == above, below, below + ranks % 1 * (above - below)
+        ).T
+        mean = ordered.mean(axis=1)
+        ordered -= mean[:, None]
+        sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / last)
+    return np.column_stack([mean, median, sd, lower, upper])
+
+
+def estimates_table(
+    draws: Array, prob: float, index: pd.Index, null: float | None = None
+) -> pd.DataFrame:
+    table = pd.DataFrame(estimates(draws, prob), index=index, columns=ESTIMATES)
+    return table if null is None else table.assign(p_increase=(draws > null).mean(axis=1))
+
+
+def summary(
+    posterior: Posterior, main: pd.DataFrame, prob: float, exponentiate: bool, group_effects: bool
+) -> pd.DataFrame:
+    """`main` is the convergence table of the parameters before the group effects."""
+    require_mass(prob)
+    names, layout = (
+        pd.Index(posterior.names(group_effects), name="parameter"),
+        posterior.model.layout,
+    )
+    tables = []
+    for span in blocks(len(names), len(posterior.flat)):
+        draws = np.moveaxis(posterior.values[:, :, span], 2, 0).copy()
+        place = np.arange(span.start, span.stop)
+        increase = (draws > 0).mean(axis=(1, 2))
+        if exponentiate:
+            on_link_scale = (place < len(layout.columns)) | (place >= layout.n_main)
+            with np.errstate(over="ignore"):
+                draws[on_link_scale] = np.exp(draws[on_link_scale])
+        table = estimates_table(draws.reshape(len(draws), -1), prob, names[span])
+        tables.append(table.assign(p_increase=increase, mcse_mean=mcse_of_mean(draws)))
+    rest = convergence(posterior.values, names.tolist(), np.arange(len(main), len(names)))
+    return pd.concat(tables).join(pd.concat([main, rest]))
+
+
+def draws_table(posterior: Posterior, group_effects: bool) -> pd.DataFrame:
+    names = posterior.names(group_effects)
+    index = pd.MultiIndex.from_product(
+        map(range, posterior.values.shape[:2]), names=["chain", "draw"]
+    )
+    return pd.DataFrame(posterior.flat[:, : len(names)], index=index, columns=names, copy=True)
+
+
+def prior_table(posterior: Posterior) -> pd.DataFrame:
+    rows = posterior.model.priors.rows
+    table = pd.DataFrame(rows).set_index("parameter").drop(columns="numbers")
+    return table.join(pd.DataFrame([row.numbers for row in rows], index=table.index))

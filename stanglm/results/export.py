@@ -1,0 +1,88 @@
+"""A fit in the terms of other libraries: ArviZ's container, and statsmodels' maximum likelihood."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanglm import limits
+from stanglm.arrays import Array
+from stanglm.errors import InputError
+from stanglm.results.criteria import fitted_predictor
+from stanglm.results.posterior import Posterior
+from stanglm.results.prediction import rows_by_draws
+from stanglm.runs import generator
+
+
+def to_arviz(
+    posterior: Posterior,
+    diverging: Array | None,
+    log_likelihood: bool,
+    posterior_predictive: bool,
+    seed: int,
+) -> Any:
+    """Names are coordinate labels, since a variable's name cannot hold every character."""
+    import arviz
+    from arviz_base import from_dict
+
+    layout, chains_draws = posterior.model.layout, posterior.values.shape[:2]
+    variables = zip(
+        ("coefficients", "hyperparameters", "group_effects"),
+        layout.split(posterior.values),
+        strict=True,
+    )
+    dims = {
+        "coefficients": ["term"],
+        "hyperparameters": ["name"],
+        "group_effects": ["effect"],
+        "y": ["observation"],
+    }
+    labels = layout.split(np.array(layout.names, dtype=object))
+    groups = {"posterior": {name: draws.copy() for name, draws in variables if draws.size}}
+    if diverging is not None:
+        groups["sample_stats"] = {"diverging": diverging}
+
+    # ArviZ has no weights, so a row appears once for each of its copies.
+    rows = posterior.design.response
+    if log_likelihood or posterior_predictive:
+        tables = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+        arrays = {
+            name: rows_by_draws(int(rows.copies.sum()), posterior)
+            for name, wanted in tables.items()
+            if wanted
+        }
+        rows = rows.take(np.repeat(np.arange(len(rows)), rows.copies.astype(int)))
+        predictor, rng = fitted_predictor(posterior), generator(seed, "outcomes")
+        for name, table in arrays.items():
+            for span in predictor.blocks(len(rows), "Exporting"):
+                part = rows.take(span)
+                table[span] = (
+                    predictor.log_likelihood(part)
+                    if name == "log_likelihood"
+                    else predictor.outcome(part.pattern, part.trials, rng)
+                )
+            groups[name] = {"y": table.T.reshape(*chains_draws, -1)}
+    groups["observed_data"] = {"y": rows.y.copy()}
+    coords = dict(zip(("term", "name", "effect"), map(list, labels), strict=True))
+    tree = from_dict(
+        groups, coords=coords, dims=dims, sample_dims=["chain", "draw"], check_conventions=False
+    )
+    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def mle(posterior: Posterior) -> Any:
+    import statsmodels.api as sm
+
+    design = posterior.design
+    if design.predictors.groupings:
+        raise InputError("mle() is for a model without group terms, which statsmodels' GLM lacks.")
+    rows = design.response
+    cells = len(rows) * len(design.columns)
+    limits.require_within(limits.ARRAY_CELLS // 4, cells, "Rows times columns", "Use fit_map().")
+    names, index = [column.name for column in design.columns], design.frame.index
+    X = pd.DataFrame(design.predictors.X[rows.pattern], index=index, columns=names)
+    y = pd.Series(rows.y, index=index, name=design.formula.response.code)
+    if design.options.trials:
+        y = pd.DataFrame({"successes": y, "failures": rows.trials - rows.y})
+    offset = design.predictors.offset[rows.pattern]
+    return posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)

@@ -1,0 +1,113 @@
+"""Predictions for the fitted rows or for new ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stanglm import limits
+from stanglm.arrays import Array, distinct_rows
+from stanglm.design.frames import distinct_frame
+from stanglm.design.response import trials_and_copies
+from stanglm.errors import InputError, require_choice
+from stanglm.model.families import Binomial
+from stanglm.progress import blocks
+from stanglm.results.estimates import ESTIMATES, estimates, require_mass
+from stanglm.results.posterior import Posterior
+from stanglm.results.predictor import GROUPS, Predictor
+from stanglm.runs import generator
+
+
+@dataclass(frozen=True)
+class Request:
+    data: object
+    kind: str
+    groups: str
+    new_groups: str
+    seed: int
+
+
+class _Prediction:
+    def __init__(self, posterior: Posterior, request: Request) -> None:
+        require_choice("kind", request.kind, ("mean", "linear", "outcome"))
+        require_choice("groups", request.groups, GROUPS)
+        require_choice("new_groups", request.new_groups, ("error", "sample"))
+        design, with_groups = posterior.design, request.groups == "fitted"
+        self.kind, self.rng = request.kind, generator(request.seed, "outcomes")
+        if request.data is None:
+            self.index, self.complete = design.frame.index, np.ones(len(design.frame), dtype=bool)
+            predictors, self.pattern = design.predictors, design.response.pattern
+            self.trials = design.response.trials
+        else:
+            names = design.formula.predictor_columns(with_groups)
+            trials = (
+                [design.options.trials] if design.options.trials and self.kind == "outcome" else []
+            )
+            frame = design.new_frame(request.data, names + trials)
+            self.index, self.complete = frame.index, frame.notna().all(axis=1).to_numpy()
+            frame = frame[self.complete]
+            distinct, self.pattern = distinct_frame(frame[names])
+            predictors = design.encode(distinct, with_groups)
+            self.trials = trials_and_copies(frame, design.options)[0]
+        rng = generator(request.seed, "new groups") if request.new_groups == "sample" else None
+        self.predictor = Predictor(posterior.model, posterior.flat, predictors, request.groups, rng)
+
+    def draws(self, rows: Array) -> Array:
+        """For these of the complete rows."""
+        if self.kind == "outcome":
+            return self.predictor.outcome(self.pattern[rows], self.trials[rows], self.rng)
+        return (self.predictor.mean if self.kind == "mean" else self.predictor.linear)(
+            self.pattern[rows]
+        )
+
+
+def predict(posterior: Posterior, request: Request, prob: float) -> pd.DataFrame:
+    require_mass(prob)
+    prediction = _Prediction(posterior, request)
+    keys = [prediction.pattern, *[prediction.trials] * (request.kind == "outcome")]
+    first, place = distinct_rows(keys, len(prediction.pattern))
+    distinct = np.empty((len(first), len(ESTIMATES)))
+    for span in prediction.predictor.blocks(len(first), "Predicting"):
+        distinct[span] = estimates(prediction.draws(first[span]), prob)
+    table = np.full((len(prediction.index), len(ESTIMATES)), np.nan)
+    table[prediction.complete] = distinct[place]
+    return pd.DataFrame(table, index=prediction.index, columns=ESTIMATES, copy=False)
+
+
+def predict_draws(posterior: Posterior, request: Request) -> Array:
+    prediction = _Prediction(posterior, request)
+    table = rows_by_draws(len(prediction.index), posterior)
+    complete = np.flatnonzero(prediction.complete)
+    for span in prediction.predictor.blocks(len(complete), "Predicting"):
+        table[complete[span]] = prediction.draws(np.arange(span.start, span.stop))
+    return table.T
+
+
+def latent_draws(posterior: Posterior, seed: int) -> Array:
+    family, rows = posterior.model.family, posterior.design.response
+    if not isinstance(family, Binomial) or (rows.trials != 1).any():
+        raise InputError("Thresholds exist for a binomial model with one trial in each row.")
+    posterior.require_data("latent_draws()")
+    thresholds = predict_draws(posterior, Request(None, "linear", "fitted", "error", seed)).T
+    rng = generator(seed, "thresholds")
+    for success, eta in (
+        (rows.y[span, None] == 1, thresholds[span]) for span in blocks(*thresholds.shape)
+    ):
+        log_chance = np.where(success, *family.log_chances(eta)) - rng.standard_exponential(
+            eta.shape
+        )
+        drawn = family.threshold(log_chance, success)
+        eta[:] = np.where(
+            success, np.minimum(drawn, eta), np.maximum(drawn, np.nextafter(eta, np.inf))
+        )
+    return thresholds.T
+
+
+def rows_by_draws(n_rows: int, posterior: Posterior, fill: float = np.nan) -> Array:
+    limits.require_within(
+        limits.ARRAY_CELLS,
+        n_rows * len(posterior.flat),
+        "The number of draws times rows",
+        "Ask for some rows at a time, or use predict(), effects() or loo(), which keep no such array.",
+    )
+    return np.full((n_rows, len(posterior.flat)), fill, dtype=float)

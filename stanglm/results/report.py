@@ -1,0 +1,100 @@
+"""The printed fit and its notebook view."""
+
+import html
+import math
+import textwrap
+from dataclasses import dataclass
+from itertools import combinations
+
+import pandas as pd
+
+from stanglm.arrays import distinct_rows
+from stanglm.results.posterior import Posterior
+
+MARKS = {
+    "itself": "",
+    "mean linear predictor": " *",
+    "centred basis": " **",
+    "square root": " on its square root",
+}
+FOOTNOTES = {
+    "mean linear predictor": "* This prior is on the mean linear predictor.",
+    "centred basis": "** This prior is stated in a centred basis, so the data's origin does not matter.",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    facts: dict[str, str]
+    table: pd.DataFrame
+    notes: list[str]
+
+    def text(self) -> str:
+        lines = [f"{name + ':':<9}{fact}" for name, fact in self.facts.items()]
+        notes = [textwrap.fill(note, 100) for note in self.notes]
+        return "\n".join([*lines, "", self.table.to_string(), *[""] * bool(notes), *notes])
+
+    def html(self) -> str:
+        facts = "<br>".join(
+            f"<b>{name}:</b> {html.escape(fact)}" for name, fact in self.facts.items()
+        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        # The classes stop a notebook from reading a label's dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{facts}</p>{self.table.to_html(border=0)}{notes}</div>'
+
+
+def report(
+    posterior: Posterior, summary: pd.DataFrame, sampling: dict[str, str], problems: list[str]
+) -> Report:
+    design, family, priors = posterior.design, posterior.model.family, posterior.model.priors.rows
+    success = (
+        f"; success is {design.formula.response.code} = {design.success}" if design.success else ""
+    )
+    totals = {
+        "observations": (design.options.freq_weights, design.response.copies.sum()),
+        "trials": (design.options.trials, design.response.copies @ design.response.trials),
+    }
+    counts = "".join(f", {total:,.0f} {what}" for what, (column, total) in totals.items() if column)
+    facts = {
+        "Formula": design.formula.text,
+        "Family": f"{family.name}, {family.link} link{success}",
+        "Rows": " ".join([f"{len(design.frame):,} used{counts}.", *design.dropped]),
+        "Groups": _groups(posterior),
+        "Prior": "these are draws from the prior alone (prior_only=True)" * posterior.prior_only,
+        **sampling,
+    }
+    rows = [
+        [
+            *(_rounded(x, row.sd) for x in (row.mean, row.sd, row.lower, row.upper)),
+            f"{min(row.ess_bulk, row.ess_tail):.0f}",
+            f"{row.r_hat:.2f}",
+            prior.prior + MARKS.get(prior.applies_to, ", joint"),
+        ]
+        for row, prior in zip(summary.itertuples(), priors, strict=True)
+    ]
+    table = pd.DataFrame(
+        rows,
+        index=list(summary.index),
+        columns=["mean", "sd", "2.5%", "97.5%", "ess", "r_hat", "prior"],
+    )
+    footnotes = [
+        note for basis, note in FOOTNOTES.items() if any(p.applies_to == basis for p in priors)
+    ]
+    return Report({name: fact for name, fact in facts.items() if fact}, table, footnotes + problems)
+
+
+def _groups(posterior: Posterior) -> str:
+    factors = {g.factor: g for g in posterior.model.layout.groupings}.values()
+    parts = [", ".join(f"{g.factor} ({len(g.levels):,})" for g in factors)]
+    for coarse, fine in combinations(factors, 2):
+        pairs = distinct_rows([coarse.index, fine.index], len(fine.index))[0]
+        relation = "nested in" if len(pairs) == len(fine.levels) else "crossed with"
+        parts.append(f"{fine.factor} is {relation} {coarse.factor}")
+    return "; ".join(parts)
+
+
+def _rounded(value: float, sd: float) -> str:
+    """To the third digit of the sd."""
+    if not 1e-7 < sd < 1e9:
+        return f"{value:.4g}"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(sd)))}f}"

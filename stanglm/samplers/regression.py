@@ -1,0 +1,192 @@
+"""The NumPy engine: picks the samplers that suit a model, and their warm-up and thinning.
+
+It evaluates the model's own density on the user's rows. The coordinates only shape proposals.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from stanglm.arrays import Array
+from stanglm.model.coordinates import Coordinates
+from stanglm.model.families import Probit
+from stanglm.model.posterior import Model
+from stanglm.progress import progress_bar
+from stanglm.runs import Run, Settings, generator
+from stanglm.samplers.chains import State, Transition, advance, autocorrelation
+from stanglm.samplers.crank_nicolson import CrankNicolson
+from stanglm.samplers.independence import HeavyTailedIndependence
+from stanglm.samplers.latent_threshold import LatentThresholdStep
+from stanglm.samplers.metropolis import MetropolisStep
+from stanglm.samplers.random_walk import RandomWalk
+from stanglm.samplers.slice_gibbs import SliceSweep
+from stanglm.samplers.within_gibbs import GroupStep
+
+SLICE_CALLS = 7  # of the density, for one coordinate
+THINNING_SECONDS = 0.06  # the most that thinning may spend on one draw of all chains
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    transitions: list[Transition]
+    warmup: int
+    calls: int  # of the density, in one pass through the transitions
+
+
+def seconds_per_call(model: Model, chains: int) -> float:
+    """A rough cost of the density. It comes from sizes, not a clock, so that seeds reproduce."""
+    layout = model.layout
+    cells = len(model.observations) * (8 + len(layout.columns) / 10) + 30 * model.design.n_effects
+    return 5e-5 * (1 + layout.has_scale + 3 * len(layout.groupings)) + 1e-9 * chains * cells
+
+
+def attempts(coordinates: Coordinates, settings: Settings) -> Generator[Run, None, None]:
+    """Each run continues the chains of the last with more thinning, up to a bound."""
+    model, rng = coordinates.model, generator(settings.seed, settings.method)
+    choose = (
+        _group_scheme
+        if model.layout.groupings
+        else _gibbs_scheme
+        if settings.method == "gibbs"
+        else _mh_scheme
+    )
+    scheme = choose(coordinates, settings.method, rng)
+    state = _dispersed_start(coordinates, settings.chains, rng)
+    warmup = scheme.warmup if settings.warmup is None else settings.warmup
+    with progress_bar(warmup, "Warming up", settings.progress) as bar:
+        state.adapting = True
+        pilot = advance(
+            state, scheme.transitions, warmup, keep=slice(model.layout.n_main + 20), tick=bar.update
+        )
+        state.adapting = False
+    most = math.ceil(THINNING_SECONDS / (scheme.calls * seconds_per_call(model, settings.chains)))
+    thin = min(_thinning(pilot[:, warmup // 3 :]), most)
+    for _ in range(4):
+        with progress_bar(settings.draws, "Sampling", settings.progress) as bar:
+            positions = advance(state, scheme.transitions, settings.draws, thin, tick=bar.update)
+        name = f"{scheme.name}, {warmup} warm-up" + f", thinned by {thin}" * (thin > 1)
+        yield Run(coordinates.report(positions), np.zeros(positions.shape[:2], dtype=bool), name)
+        if thin >= most:
+            return
+        thin = min(3 * thin, most)
+
+
+def _dispersed_start(coordinates: Coordinates, chains: int, rng: np.random.Generator) -> State:
+    """Standard normal positions, pulled towards the mode where the posterior falls much faster."""
+    position = rng.standard_normal((chains, coordinates.size))
+    floor = coordinates.log_density(0 * position[:1]) - 2 * coordinates.size - 10
+    for _ in range(60):
+        density = coordinates.log_density(position)
+        if (density >= floor).all():
+            break
+        position[density < floor] /= 2
+    return State(position, density, rng)
+
+
+def _thinning(pilot: Array) -> int:
+    """Enough to make about every second draw an effective one."""
+    if pilot.shape[1] < 20:
+        return 1
+    series = np.concatenate([pilot, np.abs(pilot - pilot.mean(axis=(0, 1)))], axis=2)
+    correlation = np.clip(autocorrelation(series, 1).max(), 0, 0.999)
+    return math.ceil((1 + correlation) / (1 - correlation) / 2.2)
+
+
+def _mh_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
+    size, density = coordinates.size, coordinates.log_density
+    kernel = HeavyTailedIndependence(np.zeros(size), np.eye(size), heavy_share=0.05)
+    points, weights = _importance_sample(coordinates, kernel, 256, rng)
+    costly = seconds_per_call(coordinates.model, 4) > 1e-3
+    if costly and 1 / (weights @ weights) > 0.75 * len(points):
+        return Scheme("independence Metropolis-Hastings", [MetropolisStep(density, kernel)], 40, 1)
+    mean, cov = np.zeros(size), np.eye(size)
+    for _ in range(3):
+        kernel = HeavyTailedIndependence(mean, cov, heavy_share=0.7)
+        points, weights = _importance_sample(coordinates, kernel, 1000 + 20 * size, rng)
+        trust = 1 / (1 + 5 * size * weights @ weights)
+        centred = points - weights @ points
+        mean = mean + trust * (weights @ points - mean)
+        cov = cov + trust * (centred.T @ (weights[:, None] * centred) - cov)
+    proposals = (HeavyTailedIndependence(mean, cov), RandomWalk(cov))
+    steps: list[Transition] = [MetropolisStep(density, proposal) for proposal in proposals]
+    return Scheme("independence and random walk Metropolis-Hastings", steps, 300 + 10 * size, 2)
+
+
+def _importance_sample(
+    coordinates: Coordinates, kernel: HeavyTailedIndependence, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    points = kernel.draw(np.empty((count, 0)), rng)
+    points[0] = 0  # one point of which the density is sure to be finite
+    return points, special.softmax(
+        coordinates.log_density(points) - kernel.log_density(points, points)
+    )
+
+
+def _gibbs_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
+    size = coordinates.size
+    if step := _latent_threshold_step(coordinates):
+        return Scheme("latent threshold Gibbs", [step], 300, 3)
+    return Scheme(
+        "coordinate Gibbs", [SliceSweep(coordinates.log_density, size)], 60, SLICE_CALLS * size
+    )
+
+
+def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | None:
+    """For probit under a normal prior, if it is quicker than slice sampling."""
+    model, whitening = coordinates.model, coordinates.whitening
+    rows, prior = model.observations, model.priors.coefficients
+    count = rows.copies @ rows.trials
+    if (
+        not isinstance(model.family, Probit)
+        or not prior.normal.all()
+        or not 0 < count < 20 * len(rows) + 1000
+    ):
+        return None
+    repeats = np.r_[rows.copies * rows.y, rows.copies * (rows.trials - rows.y)].astype(int)
+    each = np.repeat(np.tile(np.arange(len(rows)), 2), repeats)
+    y = np.repeat(np.repeat([1.0, 0.0], len(rows)), repeats)
+    X = model.observed.X[each] @ whitening
+    # The posterior has unit variance here. The thresholds pin it down this many times more
+    # tightly, and the chain needs about that many steps to cross it.
+    slowness = np.linalg.eigvalsh(X.T @ X)[-1]
+    if slowness > 3 * len(whitening) + 5:
+        return None
+    offset = (model.observed.offset + model.observed.X @ coordinates.mode)[each]
+    prior_map = model.priors.basis @ whitening / prior.scale[:, None]
+    prior_mean = -np.linalg.solve(
+        prior_map, prior.standardise(model.priors.basis @ coordinates.mode)
+    )
+    return LatentThresholdStep(X, offset, y, prior_mean, prior_map.T @ prior_map)
+
+
+def _group_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
+    model, density = coordinates.model, coordinates.log_density
+    n_coefficients, n_main = len(model.layout.columns), model.layout.n_main
+    steps: list[Transition] = [
+        GroupStep(coordinates, k) for k in range(len(model.layout.groupings))
+    ]
+    for span in model.design.effect_slices[:-1]:  # a coarse term, with the finer ones following it
+        steps.append(
+            MetropolisStep(density, CrankNicolson(), slice(n_main + span.start, n_main + span.stop))
+        )
+    calls = 4 * len(model.layout.groupings)
+    if method == "gibbs":
+        steps += [SliceSweep(density, n_main), *steps]
+        return Scheme(
+            "Metropolis-within-Gibbs, by coordinate", steps, 60, 2 * calls + SLICE_CALLS * n_main
+        )
+    steps += [
+        MetropolisStep(density, kernel, slice(n_coefficients))
+        for kernel in (CrankNicolson(), RandomWalk())
+    ]
+    steps += [
+        MetropolisStep(density, RandomWalk(), slice(i, i + 1))
+        for i in range(n_coefficients, n_main)
+    ]
+    return Scheme(
+        "Metropolis-within-Gibbs, by block", steps, 300, calls + 2 + n_main - n_coefficients
+    )

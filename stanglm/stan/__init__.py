@@ -1,0 +1,1 @@
+"""The toolchain, the cache of compiled programs, and running them."""

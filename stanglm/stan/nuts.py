@@ -1,0 +1,114 @@
+"""Stan's NUTS: a quick plan first, then ever more careful ones for as long as they are asked for."""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stanglm.arrays import Array
+from stanglm.model.coordinates import Coordinates
+from stanglm.progress import progress_bar
+from stanglm.runs import Run, Settings, generator
+from stanglm.stan.data import stan_data
+from stanglm.stan.executables import CompiledProgram
+from stanglm.stan.processes import call_stan, workspace
+from stanglm.stan.programs import program_for
+
+
+@dataclass(frozen=True)
+class Plan:
+    warmup: int
+    step_size: float
+    acceptance: float | None = None  # adapt the step size to reach this
+    metric: str = "unit_e"
+    max_depth: int = 10
+    thin: int = 1
+    init_radius: float = 1.0
+
+    def __str__(self) -> str:
+        metric = "" if self.metric == "unit_e" else ", adapted metric"
+        return f"NUTS, {self.warmup} warm-up{metric}" + f", thinned by {self.thin}" * (
+            self.thin > 1
+        )
+
+
+def plans(coordinates: Coordinates) -> Iterator[Plan]:
+    step = coordinates.size**-0.25
+    yield Plan(100, step, 0.8)
+    yield Plan(400, step / 2, 0.9, "diag_e", init_radius=0.3)
+    yield Plan(600, step / 4, 0.98, "diag_e", init_radius=0.1)
+    yield Plan(1000, step / 8, 0.998, "diag_e", thin=2, init_radius=0.01)
+
+
+def attempts(
+    executable: CompiledProgram, coordinates: Coordinates, settings: Settings
+) -> Generator[Run, None, None]:
+    program, rng = program_for(coordinates.model), generator(settings.seed, "nuts")
+    with workspace(stan_data(coordinates)) as folder:
+        for plan in plans(coordinates):
+            if settings.warmup is not None:
+                plan = replace(plan, warmup=settings.warmup)
+            table = _sample(executable, folder, plan, settings, int(rng.integers(2**31)))
+            positions = np.ascontiguousarray(table[..., 7 : 7 + coordinates.size])
+            diverging = table[..., 5] > 0
+            del table
+            yield Run(coordinates.report(positions), diverging, str(plan), program)
+
+
+def _sample(
+    executable: CompiledProgram, folder: Path, plan: Plan, settings: Settings, seed: int
+) -> Array:
+    """Stan's table, (chains, draws, columns): seven of its own, then the position."""
+    adapts = plan.acceptance is not None and plan.warmup > 0
+    options: dict[str, Any] = (
+        {"adapt_delta": plan.acceptance} if adapts else {"adapt_engaged": False}
+    )
+    lines = settings.chains * (settings.draws + plan.warmup // plan.thin)
+    with progress_bar(lines, "Sampling", settings.progress) as bar:
+
+        def run() -> Array:
+            fit = executable.sample(
+                folder / "data.json",
+                chains=settings.chains,
+                parallel_chains=min(settings.workers, settings.chains),
+                force_one_process_per_chain=True,
+                seed=seed,
+                inits=plan.init_radius,
+                iter_warmup=plan.warmup,
+                iter_sampling=settings.draws * plan.thin,
+                save_warmup=not bar.disable,
+                thin=plan.thin,
+                metric=plan.metric,
+                step_size=plan.step_size,
+                max_treedepth=plan.max_depth,
+                output_dir=folder,
+                show_progress=False,
+                **options,
+            )
+            return np.swapaxes(fit.draws(), 0, 1)
+
+        count = _line_counter(folder)
+        table = call_stan(
+            run, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n))
+        )
+    for output in folder.glob(f"{executable.name}-*"):
+        output.unlink()
+    return table
+
+
+def _line_counter(folder: Path) -> Callable[[], int]:
+    """Counts the draws that the chains have written since it was last asked."""
+    read: dict[Path, int] = {}
+
+    def count() -> int:
+        total = 0
+        for path in folder.glob("*.csv"):
+            with path.open("rb") as file:
+                file.seek(read.get(path, 0))
+                total += sum(line.endswith(b"\n") and not line.startswith(b"#") for line in file)
+                read[path] = file.tell()
+        return total
+
+    return count

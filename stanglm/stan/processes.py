@@ -1,0 +1,152 @@
+"""Child processes that stop when the user does, and leave the user's process as it was."""
+
+import contextlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+import psutil
+
+from stanglm.errors import StanError
+from stanglm.progress import progress_bar
+from stanglm.stan import worker
+
+Result = TypeVar("Result")
+
+
+def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
+    """Runs a job of worker.py. `failure` begins the message if it fails."""
+    said = []
+    with (
+        progress_bar(100, "Downloading", None if job["task"] == "install" else False) as bar,
+        subprocess.Popen(
+            [sys.executable, "-P", worker.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            text=True,
+            errors="replace",
+        ) as process,
+    ):
+        assert process.stdin and process.stdout
+        try:
+            json.dump(job, process.stdin, default=str)
+            process.stdin.close()
+            for line in process.stdout:
+                if line.startswith(worker.PROGRESS):
+                    bar.update(int(100 * float(line.removeprefix(worker.PROGRESS))))
+                else:
+                    said.append(line[:400].rstrip())
+        except BaseException:
+            with contextlib.suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                _kill([parent, *parent.children(recursive=True)])
+            raise
+    if process.returncode:
+        raise StanError("\n".join([failure, f"Exit code {process.returncode}.", *said[-15:]]))
+
+
+@contextlib.contextmanager
+def workspace(data: dict[str, Any]) -> Iterator[Path]:
+    """A temporary folder that holds data.json. Failures within it become StanError."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="stanglm-") as folder:
+            write_json(Path(folder, "data.json"), data)
+            yield Path(folder)
+    except StanError:
+        raise
+    except OSError as error:
+        raise StanError(
+            f"Stan could not be run: {error}. Check for space in {tempfile.gettempdir()} (TMPDIR "
+            "moves it), and see `python -m stanglm info`."
+        ) from error
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_bytes(orjson.dumps(content, np.ascontiguousarray, orjson.OPT_SERIALIZE_NUMPY))
+
+
+def call_stan(
+    call: Callable[[], Result], folder: Path, tick: Callable[[], object] = lambda: None
+) -> Result:
+    """Runs a CmdStanPy call that writes into `folder`, with `tick` five times a second.
+
+    CmdStanPy neither stops its chains on an interrupt nor holds back the queued ones, so the
+    call runs in a thread while this one stays free to kill them.
+    """
+    with _QUIET, ThreadPoolExecutor(1) as pool:
+        future = pool.submit(call)
+        try:
+            while not wait([future], timeout=0.2).done:
+                tick()
+        finally:
+            while not future.done():
+                _kill(psutil.Process().children(), working_in=folder.name)
+                wait([future], timeout=0.02)
+    try:
+        return future.result()
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise StanError(_diagnosis(error, folder)) from error
+
+
+def _kill(processes: Iterable[psutil.Process], working_in: str = "") -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            if working_in in " ".join(process.cmdline()):
+                process.kill()
+
+
+def _diagnosis(error: Exception, folder: Path) -> str:
+    codes = [line.strip() for line in str(error).splitlines() if "retcodes" in line]
+    consoles = [path.read_text(errors="replace") for path in folder.glob("*stdout*.txt")]
+    last = dict.fromkeys(
+        line.strip() for text in consoles for line in text.strip().splitlines()[-3:]
+    )
+    free = psutil.disk_usage(str(folder)).free / 1e6
+    return "\n".join(
+        [
+            f"Stan failed, so no result is kept. {str(error).splitlines()[0]}",
+            *(f"{line} (a negative code is the signal that killed a chain)" for line in codes),
+            *(line for line in last if line and "seconds" not in line),
+            f"{folder.parent} has {free:,.0f} MB free. If that or memory ran out, make room and fit again.",
+        ]
+    )
+
+
+class _Quiet:
+    """While any thread is inside: CmdStanPy logs nothing. After: its variable is as it was."""
+
+    VARIABLE = "STAN_NUM_THREADS"
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.before: str | None = None
+        logging.getLogger("cmdstanpy").addFilter(lambda record: not self.users)
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.before = os.environ.get(self.VARIABLE)
+            self.users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                os.environ.pop(self.VARIABLE, None)
+                if self.before is not None:
+                    os.environ[self.VARIABLE] = self.before
+
+
+_QUIET = _Quiet()

@@ -1,0 +1,209 @@
+"""The Stan and NumPy densities check each other, and SciPy checks NumPy's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, stats
+
+from stanglm import LKJ, Cauchy, Flat, Laplace, MultivariateNormal, Normal, StudentT
+from stanglm.model.families import find_family
+from stanglm.model.laplace import approximate
+from stanglm.model.layout import Parameters
+from stanglm.stan.data import stan_data
+from stanglm.stan.executables import compiled
+from stanglm.stan.programs import program_for
+from tests.support import arguments, every_family, model_of, simulated
+
+LOGIT = find_family("binomial", "logit")
+GROUP_TERMS = [
+    "",
+    "+ (1 | g)",
+    "+ (1 | g) + (1 | h)",
+    "+ (1 | g/part) + (1 | h)",
+    "+ (0 + x | g)",
+    "+ (1 + x || g)",
+    "+ (1 + x + z | g) + (1 + x | h)",
+]
+
+
+def stan_density(coordinates, positions):
+    """Stan's log density and its gradient at each position."""
+    program, data = compiled(program_for(coordinates.model)), stan_data(coordinates)
+    rows = []
+    for position in positions:
+        z, t, e = coordinates.model.layout.split(position)
+        rows.append(program.log_prob({"b": z, "z": z, "t": t, "e": e}, data, sig_figs=17))
+    table = pd.concat(rows).to_numpy()
+    return table[:, 0], table[:, 1:]
+
+
+def assert_same_density(model, positions=None):
+    coordinates = approximate(model)
+    if positions is None:
+        positions = np.random.default_rng(0).normal(size=(4, coordinates.size))
+    density, gradient = stan_density(coordinates, positions)
+    difference = density - coordinates.log_density(positions)
+    np.testing.assert_allclose(difference, difference[0], atol=1e-6, rtol=0)
+    steps = 1e-5 * np.eye(coordinates.size)
+    above, below = (coordinates.log_density(positions[-1] + s) for s in (steps, -steps))
+    np.testing.assert_allclose(gradient[-1], (above - below) / 2e-5, rtol=1e-4, atol=1e-4)
+    return program_for(model).name
+
+
+@every_family
+@pytest.mark.parametrize("groups", GROUP_TERMS)
+def test_stan_equals_numpy(family, groups):
+    data = simulated(family, group_sd=0.5)
+    formula = f"y ~ x + f + offset(log(t)) {groups}"
+    assert_same_density(model_of(formula, data, freq_weights="w", **arguments(family)))
+
+
+@every_family
+def test_stan_equals_numpy_under_every_prior(family):
+    prior = {
+        "Intercept": StudentT(3, 1, 2),
+        "x": Laplace(0.5, 0.3),
+        "z": Flat(),
+        "f": MultivariateNormal({"f[T.c]": 1, "f[T.b]": 0}, [[1, 0.5], [0.5, 2]]),
+        "t": Cauchy(0, 1),
+    }
+    if family.scale_name:
+        prior[family.scale_name] = Normal(1, 2)
+    data, options = simulated(family), arguments(family)
+    assert_same_density(model_of("y ~ x + z + f + t", data, prior, **options))
+    prior |= {"sd(1|g)": Cauchy(0, 1), "cor(1,x|g)": LKJ(3)}
+    assert_same_density(model_of("y ~ x + z + f + t + (x + z | g)", data, prior, **options))
+
+
+@every_family
+@pytest.mark.parametrize("groups", ["", "+ (1 | g)", "+ (x | g) + (1 | h)"])
+def test_stan_equals_numpy_without_data(family, groups):
+    data = simulated(family)
+    assert_same_density(model_of(f"y ~ x {groups}", data, prior_only=True, **arguments(family)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "prior", "link", "program"),
+    [
+        ("y ~ x", "uninformative", "logit", "logit_uninformative"),
+        ("y ~ x", "informative", "logit", "logit_uninformative"),
+        ("y ~ x", None, "logit", "logit_informative"),
+        ("y ~ x", Normal(0, 1), "logit", "logit_informative"),
+        ("y ~ x", "uninformative", "probit", "probit_latent_threshold"),
+        ("y ~ x + (1 | g) + (1 | h)", None, "logit", "random_intercept_logistic"),
+        ("y ~ x + (1 | g)", None, "probit", "glmm"),
+        ("y ~ x", None, "cloglog", "glm"),
+    ],
+)
+def test_the_named_programs_serve_their_models(formula, prior, link, program):
+    data = simulated(LOGIT).assign(n=3)
+    assert assert_same_density(model_of(formula, data, prior, link=link, trials="n")) == program
+
+
+@pytest.mark.parametrize(
+    ("link", "y", "eta", "expected"),
+    [
+        ("probit", 0, 9, -43.628),
+        ("probit", 1, -40, -804.608),
+        ("logit", 0, 900, -900),
+        ("cloglog", 1, -50, -50),
+        ("cloglog", 1, 900, 0),
+    ],
+)
+def test_far_tails(link, y, eta, expected):
+    family = find_family("binomial", link)
+    one = np.ones(1)
+    assert family.log_likelihood(y * one, one, eta * one, 1) == pytest.approx(expected, abs=1e-3)
+
+    coordinates = approximate(model_of("y ~ 1", {"y": [y]}, "informative", link=link))
+    ends = np.array([0.0, eta])
+    positions = (ends[:, None] - coordinates.mode) / coordinates.whitening[0]
+    density, gradient = stan_density(coordinates, positions)
+    at_zero = family.log_likelihood(y * one, one, 0 * one, 1)[0]
+    assert density[1] - density[0] + eta**2 / 2 + at_zero == pytest.approx(expected, abs=1e-3)
+    assert np.isfinite(gradient).all()
+
+
+def test_negative_binomial_reaches_the_poisson_limit():
+    data = {"y": np.random.default_rng(0).poisson(50, 60)}
+    model = model_of("y ~ 1", data, family="negative_binomial")
+    assert_same_density(model, np.array([[0.3, 0], [0.3, -4], [0.3, -20], [0.3, -8]]))
+
+
+SCIPY = {
+    "binomial": lambda mean, trials, scale: stats.binom(trials, mean),
+    "poisson": lambda mean, trials, scale: stats.poisson(mean),
+    "negative_binomial": lambda mean, trials, scale: stats.nbinom(scale**-2, 1 / (1 + scale**2 * mean)),
+    "gamma": lambda mean, trials, scale: stats.gamma(scale**-2, scale=mean * scale**2),
+    "gaussian": lambda mean, trials, scale: stats.norm(mean, scale),
+}
+MEANS = {
+    "logit": stats.logistic.cdf,
+    "probit": stats.norm.cdf,
+    "cloglog": stats.gumbel_l.cdf,
+    "log": np.exp,
+    "identity": lambda eta: eta,
+}
+
+
+@every_family
+def test_family_against_scipy(family):
+    rng, eta = np.random.default_rng(0), np.linspace(-3, 2, 40)
+    trials = np.full(40, 7.0 if family.name == "binomial" else 1.0)
+    mean = MEANS[family.link](eta)
+    law = SCIPY[family.name](mean, trials.astype(int), 0.6)
+    y = law.rvs(random_state=rng).astype(float)
+    density = law.logpmf(y) if family.discrete else law.logpdf(y)
+    np.testing.assert_allclose(family.mean(eta), mean)
+    np.testing.assert_allclose(family.log_likelihood(y, trials, eta, 0.6), density)
+    np.testing.assert_allclose(trials * family.variance(mean, 0.6), law.var())
+
+    below, at, above = (family.log_kernel(y, trials, eta + d, 0.6) for d in (-1e-4, 0, 1e-4))
+    score, weight = family.derivatives(y, trials, eta, 0.6)
+    np.testing.assert_allclose(score, (above - below) / 2e-4, atol=1e-5)
+    np.testing.assert_allclose(weight, (2 * at - above - below) / 1e-8, atol=1e-4)
+
+    outcomes = family.simulate(rng, np.full(20_000, mean[25]), trials[0], 0.6)
+    one = SCIPY[family.name](mean[25], int(trials[0]), 0.6)
+    for cut in one.ppf([0.1, 0.5, 0.9]):
+        assert abs(np.mean(outcomes <= cut) - one.cdf(cut)) < 4 * np.sqrt(0.25 / 20_000)
+
+
+@every_family
+@pytest.mark.parametrize(("eta", "sd"), [(0.3, 0.0), (1.0, 0.5), (-8.0, 2.0), (-2.0, 4.0)])
+def test_marginal_mean_against_quadrature(family, eta, sd):
+    def integrand(u):
+        return MEANS[family.link](eta + sd * u) * stats.norm.pdf(u)
+
+    expected = integrate.quad(integrand, -14, 14, epsabs=1e-13, points=[0, 2])[0]
+    found = family.marginal_mean(np.array([eta]), np.array([sd**2]))
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_constants_are_kept():
+    one = np.ones(1)
+    assert LOGIT.log_likelihood(3 * one, 10 * one, 0 * one, 1) == pytest.approx(-2.144, abs=1e-3)
+
+
+def test_group_density_against_scipy():
+    """The whole joint density of a correlated term, written out on the reported scale."""
+    data = simulated(find_family("gaussian", None), group_sd=0.5)
+    prior = {"Intercept": Normal(0, 3), "x": Laplace(0, 1), "cor(1,x|g)": LKJ(2)}
+    prior |= {"sigma": Normal(0, 2), "sd(1|g)": Cauchy(0, 1), "sd(x|g)": StudentT(4, 0, 1)}
+    model = model_of("y ~ x + (x | g)", data, prior, family="gaussian")
+    rng = np.random.default_rng(0)
+    point = Parameters(*(rng.normal(size=(3, size)) for size in (2, 4, 16)))
+    expected = []
+    for a, b, sigma, sd_1, sd_x, cor, *effects in model.report(point):
+        u = np.reshape(effects, (2, 8)).T
+        cov = np.array([[sd_1**2, cor * sd_1 * sd_x], [cor * sd_1 * sd_x, sd_x**2]])
+        mean = a + u[data.g, 0] + (b + u[data.g, 1]) * data.x
+        expected.append(
+            stats.norm.logpdf(data.y, mean, sigma).sum()
+            + stats.multivariate_normal.logpdf(u, cov=cov).sum()
+            + stats.norm.logpdf(a, 0, 3) + stats.laplace.logpdf(b)
+            + stats.halfnorm.logpdf(sigma, 0, 2) + stats.halfcauchy.logpdf(sd_1)
+            + stats.t.logpdf(sd_x, 4) + stats.beta.logpdf((cor + 1) / 2, 2, 2)
+            + np.log(sigma * sd_1 * sd_x * (1 - cor**2))
+        )
+    assert np.ptp(model.log_density(point) - expected) < 1e-7
