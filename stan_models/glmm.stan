@@ -12,7 +12,7 @@ functions {
   #include functions/groups.stanfunctions
 }
 data {
-  int<lower=0> N;
+  int<lower=0> N; // zero for the prior alone
   int<lower=1> P;
   matrix[N, P] X; // the design matrix, whitened
   vector[N] eta_mode; // the linear predictor at the mode, offset included
@@ -83,7 +83,7 @@ model {
   for (k in 1 : K) {
     int J = n_groups[k];
     int q = n_columns[k];
-    int pairs = q * (q - 1) %/% 2;
+    int pairs = choose(q, 2);
     int last = first + J * q - 1;
     array[q, q] real precision = term_precision_lp(segment(h, first_sd, q),
                                    h[first_correlation : first_correlation + pairs - 1],
@@ -101,7 +101,9 @@ model {
     first_correlation += pairs;
   }
   
-  vector[N] eta = eta_mode + X * b + csr_matrix_times_vector(N, Q, Z, Z_column, Z_start, u);
-  target += log_likelihood(family, eta, exp(h[1]), y, weight, tally);
+  if (N > 0) {
+    vector[N] eta = eta_mode + X * b + csr_matrix_times_vector(N, Q, Z, Z_column, Z_start, u);
+    target += log_likelihood(family, eta, exp(h[1]), y, weight, tally);
+  }
 }
 

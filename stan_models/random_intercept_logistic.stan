@@ -10,7 +10,7 @@ functions {
   #include functions/coefficients.stanfunctions
 }
 data {
-  int<lower=0> N;
+  int<lower=0> N; // zero for the prior alone
   int<lower=1> P;
   matrix[N, P] X; // the design matrix, whitened
   vector[N] eta_mode; // the linear predictor at the mode, offset included
@@ -68,7 +68,9 @@ model {
   target += positive_log_prior(log_sd, scale_prior);
   target += -dot_product(precision, square(u)) / 2 - dot_product(n_groups, log_sd);
   
-  vector[N] eta = eta_mode + X * b + csr_matrix_times_vector(N, Q, Z, Z_column, Z_start, u);
-  target += logit_log_likelihood(eta, y, weight);
+  if (N > 0) {
+    vector[N] eta = eta_mode + X * b + csr_matrix_times_vector(N, Q, Z, Z_column, Z_start, u);
+    target += logit_log_likelihood(eta, y, weight);
+  }
 }
 

@@ -16,6 +16,8 @@ from stanglm.errors import InputError, listing
 
 NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)", re.IGNORECASE | re.ASCII)
 LIKE_NUMBER = re.compile(r"[-+−<>(~\s]*[$€£¥]?[-\s]*[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s*[%$€£¥)]?")
+BAND = re.compile(r"\d+ ?(\+|- ?\d+|to \d+|or more|or less)")
+MOST_BANDS = 10
 PADDED_CODE = re.compile(r"0\d+")
 LIKE_DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
@@ -78,6 +80,8 @@ def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
         return as_booleans(name, column)
     _refuse_dates(name, values)
     texts = [str(value).strip() for value in values]
+    if len(texts) <= MOST_BANDS and _are_bands(texts):
+        return as_tidy_labels(name, column)
     numeric = np.array([bool(LIKE_NUMBER.fullmatch(text)) for text in texts], dtype=bool)
     filled = np.array([bool(text) for text in texts], dtype=bool)
     rows = np.bincount(codes[codes >= 0], minlength=len(values))
@@ -139,6 +143,12 @@ def _number(value: object) -> float | None:
     if not text:
         return np.nan
     return float(text) if NUMBER.fullmatch(text) and not PADDED_CODE.fullmatch(text) else None
+
+
+def _are_bands(texts: list[str]) -> bool:
+    """Labels such as 0, 1, 2, 3+ are classes, not numbers with a slip among them."""
+    others = [text for text in texts if text and not text.isdigit()]
+    return bool(others) and all(map(BAND.fullmatch, others))
 
 
 def _refuse_dates(name: str, values: list[Any]) -> None:

@@ -22,6 +22,17 @@ INTERCEPT = Column("Intercept", "Intercept", frozenset(), 0)
 USE_GROUPS = "Use fewer terms, or make a factor with many levels a group term, as in (1 | g)."
 
 
+class _Evaluated(patsy.LookupFactor):  # type: ignore[misc]
+    """A factor whose value is already computed, so that patsy runs no code of the user's."""
+
+    def __init__(self, code: str, value: Any) -> None:
+        super().__init__(code)
+        self.value = value
+
+    def eval(self, state: object, data: object) -> Any:
+        return self.value
+
+
 def build_predictors(
     formula: Formula, scope: Scope, with_groups: bool = True
 ) -> tuple[Predictors, list[Column]]:
@@ -42,20 +53,21 @@ def _matrix(terms: Terms, scope: Scope) -> tuple[Array, list[Column]]:
     if not terms.terms:
         return np.ones((len(scope.frame), 1)), [INTERCEPT]
     scope = replace(scope, spans_constant=terms.intercept or len(terms.terms) > 1)
-    data, widths = {}, {}
+    factors, widths = {}, {}
     for expression in terms.expressions:
-        data[expression.code], widths[expression] = _coded(expression, scope)
+        value, widths[expression] = _coded(expression, scope)
+        factors[expression] = _Evaluated(expression.code, value)
     width = sum(math.prod(widths[expression] for expression in term) for term in terms.terms)
     limits.require_within(limits.COLUMNS, width, "The number of design columns", USE_GROUPS)
     limits.require_within(
         limits.ARRAY_CELLS, width * len(scope.frame), "Distinct rows times columns", USE_GROUPS
     )
 
-    origins = {patsy.Term([patsy.LookupFactor(e.code) for e in term]): term for term in terms.terms}
+    origins = {patsy.Term([factors[e] for e in term]): term for term in terms.terms}
     description = patsy.ModelDesc([], [patsy.INTERCEPT] * terms.intercept + list(origins))
     # The engine is named because a user may have switched the global one.
     matrix = FormulaManager(engine="patsy").get_matrices(
-        description, data, eval_env={}, pandas=False, na_action=patsy.NAAction(NA_types=[])
+        description, scope.frame[[]], eval_env={}, pandas=False, na_action=patsy.NAAction(NA_types=[])
     )
     columns = []
     for term, span in matrix.design_info.term_slices.items():

@@ -16,6 +16,8 @@ from stanglm.stan.executables import CompiledProgram
 from stanglm.stan.processes import call_stan, workspace
 from stanglm.stan.programs import program_for
 
+PROBES = 128
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -34,9 +36,23 @@ class Plan:
         )
 
 
-def plans(coordinates: Coordinates) -> Iterator[Plan]:
-    step = coordinates.size**-0.25
-    yield Plan(100, step, 0.8)
+def plans(coordinates: Coordinates, rng: np.random.Generator) -> Iterator[Plan]:
+    """On a standard normal, a draw is independent of the last after a path of length pi / 2.
+
+    NUTS would go on to pi, which buys anticorrelated means and nothing in the tails. So where the
+    posterior measures as nearly normal, the step is fixed and the tree stops at that length.
+    """
+    size = coordinates.size
+    step = size**-0.25  # the error in energy grows as size * step^4
+    probes = rng.standard_normal((PROBES, size))
+    with np.errstate(invalid="ignore"):
+        misfit = np.var(coordinates.log_density(probes) + np.square(probes).sum(axis=1) / 2)
+    if size <= 40 and misfit < min(0.25, 0.03 * size):
+        yield Plan(30, min(0.85, 1.7 * step), max_depth=2)
+    elif 40 < size <= 400 and misfit < 0.03 * size and (coordinates.information or misfit < 2):
+        yield Plan(40, min(0.45, 1.7 * step), max_depth=3)
+    else:
+        yield Plan(100, step, 0.8)
     yield Plan(400, step / 2, 0.9, "diag_e", init_radius=0.3)
     yield Plan(600, step / 4, 0.98, "diag_e", init_radius=0.1)
     yield Plan(1000, step / 8, 0.998, "diag_e", thin=2, init_radius=0.01)
@@ -47,7 +63,7 @@ def attempts(
 ) -> Generator[Run, None, None]:
     program, rng = program_for(coordinates.model), generator(settings.seed, "nuts")
     with workspace(stan_data(coordinates)) as folder:
-        for plan in plans(coordinates):
+        for plan in plans(coordinates, rng):
             if settings.warmup is not None:
                 plan = replace(plan, warmup=settings.warmup)
             table = _sample(executable, folder, plan, settings, int(rng.integers(2**31)))

@@ -67,9 +67,12 @@ class NegativeBinomial(Poisson):
 
     def log_kernel(self, y: Array, trials: Array, eta: Array, scale: Any) -> Any:
         size = scale**-2.0
-        # log(Gamma(y + size) / Gamma(size) / size^y), which is 0 at both y = 0 and y = 1.
-        counts, place = np.unique(np.maximum(y, 1), return_inverse=True)
-        rising = special.gammaln(counts) - special.betaln(counts, size) - counts * np.log(size)
+        # log(Gamma(y + size) / Gamma(size) / size^y), by Stirling's series near the Poisson limit.
+        counts, place = np.unique(y, return_inverse=True)
+        total = counts + size
+        exact = special.gammaln(total) - special.gammaln(size) - counts * np.log(size)
+        series = (total - 0.5) * np.log1p(counts / size) - counts + (1 / total - 1 / size) / 12
+        rising = np.where(size > 1000, series, exact)
         return rising[..., place] + y * eta - (y + size) * np.log1p(np.exp(eta) / size)
 
     def derivatives(self, y: Array, trials: Array, eta: Array, scale: Any) -> tuple[Array, Array]:
