@@ -133,7 +133,9 @@ def test_negative_binomial_reaches_the_poisson_limit():
 SCIPY = {
     "binomial": lambda mean, trials, scale: stats.binom(trials, mean),
     "poisson": lambda mean, trials, scale: stats.poisson(mean),
-    "negative_binomial": lambda mean, trials, scale: stats.nbinom(scale**-2, 1 / (1 + scale**2 * mean)),
+    "negative_binomial": lambda mean, trials, scale: stats.nbinom(
+        scale**-2, 1 / (1 + scale**2 * mean)
+    ),
     "gamma": lambda mean, trials, scale: stats.gamma(scale**-2, scale=mean * scale**2),
     "gaussian": lambda mean, trials, scale: stats.norm(mean, scale),
 }
@@ -201,9 +203,12 @@ def test_group_density_against_scipy():
         expected.append(
             stats.norm.logpdf(data.y, mean, sigma).sum()
             + stats.multivariate_normal.logpdf(u, cov=cov).sum()
-            + stats.norm.logpdf(a, 0, 3) + stats.laplace.logpdf(b)
-            + stats.halfnorm.logpdf(sigma, 0, 2) + stats.halfcauchy.logpdf(sd_1)
-            + stats.t.logpdf(sd_x, 4) + stats.beta.logpdf((cor + 1) / 2, 2, 2)
+            + stats.norm.logpdf(a, 0, 3)
+            + stats.laplace.logpdf(b)
+            + stats.halfnorm.logpdf(sigma, 0, 2)
+            + stats.halfcauchy.logpdf(sd_1)
+            + stats.t.logpdf(sd_x, 4)
+            + stats.beta.logpdf((cor + 1) / 2, 2, 2)
             + np.log(sigma * sd_1 * sd_x * (1 - cor**2))
         )
     assert np.ptp(model.log_density(point) - expected) < 1e-7

@@ -43,7 +43,11 @@ GROUPED = {
             },
         },
     ),
-    "grouseticks": ("lme4", "TICKS ~ C(YEAR) + HEIGHT + (1 | LOCATION/BROOD)", {"family": "poisson"}),
+    "grouseticks": (
+        "lme4",
+        "TICKS ~ C(YEAR) + HEIGHT + (1 | LOCATION/BROOD)",
+        {"family": "poisson"},
+    ),
     "VerbAgg": ("lme4", "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)", {}),
     "NMES1988": (
         "AER",
@@ -105,7 +109,9 @@ def test_mle_gives_the_table_of_r():
     # summary(glm(y ~ width + color, binomial, crabs))
     names = ["Intercept", "width", "color[T.darker]", "color[T.light]", "color[T.medium]"]
     mle = fit_glm("y ~ width + color", stanglm.datasets.crabs(), seed=1).mle()
-    np.testing.assert_allclose(mle.params[names], [-11.6090, 0.4680, -1.1061, 0.2238, 0.2962], atol=1e-4)
+    np.testing.assert_allclose(
+        mle.params[names], [-11.6090, 0.4680, -1.1061, 0.2238, 0.2962], atol=1e-4
+    )
     np.testing.assert_allclose(mle.bse[names], [2.7070, 0.1055, 0.5921, 0.7771, 0.4176], atol=2e-4)
     assert (mle.deviance, mle.aic) == pytest.approx((187.46, 197.46), abs=0.005)
 

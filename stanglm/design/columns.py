@@ -92,7 +92,7 @@ def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
 
 def as_numbers(name: str, column: "pd.Series[Any]", other_remedy: str = "") -> Array:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
-        return column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+        return np.asarray(column.to_numpy(dtype=float, na_value=np.nan, copy=True))
     codes, values = _factorize(column)
     _refuse_dates(name, values)
     parsed = [_number(value) for value in values]

@@ -123,8 +123,8 @@ class Scope:
             return (name, *args, *options.values())
         if name == "I":
             return (lambda value: value)(*args)
-        method = {"C": self._factor, "standardize": self._scale}.get(name)
-        return (method or getattr(self, f"_{name}"))(key, *args, **options)
+        method = {"C": "factor", "standardize": "scale"}.get(name, name)
+        return getattr(self, f"_{method}")(key, *args, **options)
 
     def _factor(self, key: str, x: Any, contrast: Any = None, levels: Any = None) -> Factor:
         labels = x if isinstance(x, pd.Categorical) else as_labels(self._column(x))
@@ -142,15 +142,13 @@ class Scope:
         )
 
     def _center(self, key: str, x: Any) -> Array:
-        x = self._column(x)
-        return np.subtract(x, self.learn(key, lambda: float(np.average(x, weights=self.weights))))
+        column = self._column(x)
+        return column - float(self.learn(key, lambda: np.average(column, weights=self.weights)))
 
     def _scale(self, key: str, x: Any, ddof: float = 0) -> Array:
-        x = self._center(f"mean of {key}", x)
-        weights = np.asarray(self.weights)
-        return np.divide(
-            x, self.learn(key, lambda: float(weights @ x**2 / (weights.sum() - ddof)) ** 0.5)
-        )
+        centred, weights = self._center(f"mean of {key}", x), np.asarray(self.weights)
+        variance = self.learn(key, lambda: weights @ centred**2 / (weights.sum() - ddof))
+        return centred / float(np.sqrt(variance))
 
     def _bs(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import patsy
+import patsy.builtins
 from statsmodels.formula.formulatools import FormulaManager
 
 from stanglm import limits
@@ -67,7 +68,11 @@ def _matrix(terms: Terms, scope: Scope) -> tuple[Array, list[Column]]:
     description = patsy.ModelDesc([], [patsy.INTERCEPT] * terms.intercept + list(origins))
     # The engine is named because a user may have switched the global one.
     matrix = FormulaManager(engine="patsy").get_matrices(
-        description, scope.frame[[]], eval_env={}, pandas=False, na_action=patsy.NAAction(NA_types=[])
+        description,
+        scope.frame[[]],
+        eval_env={},
+        pandas=False,
+        na_action=patsy.NAAction(NA_types=[]),
     )
     columns = []
     for term, span in matrix.design_info.term_slices.items():
@@ -91,7 +96,7 @@ def _coded(expression: Expression, scope: Scope) -> tuple[Any, int]:
         levels: list[str] = value.labels.categories.tolist()
         if levels != ["False", "True"]:
             levels = value.labels.remove_unused_categories().categories.tolist()
-        if len(levels) >= max(10, 0.9 * np.sum(scope.weights)):
+        if len(levels) >= max(10, 0.9 * np.asarray(scope.weights).sum()):
             raise InputError(
                 f"{expression.code!r} has {len(levels):,} levels ({listing(levels, 3)}), about "
                 "one per row, so it identifies rows and cannot predict them. Leave it out, or "
@@ -101,7 +106,7 @@ def _coded(expression: Expression, scope: Scope) -> tuple[Any, int]:
 
     levels = scope.learn(f"levels of {expression.code}", seen_levels)
     labels = with_levels(expression.code, value.labels, levels)
-    coded = labels if value.coding is None else patsy.C(labels, value.coding, levels)
+    coded = labels if value.coding is None else patsy.builtins.C(labels, value.coding, levels)
     return coded, max(len(levels) - 1, 1)
 
 

@@ -34,6 +34,12 @@ class Grouping:
         """The effects are stored column after column."""
         return len(self.columns), len(self.levels)
 
+    def parents(self, coarse: "Grouping") -> Array | None:
+        """The level of `coarse` that each level lies in, if this term is nested in that one."""
+        parents = np.zeros(len(self.levels), dtype=np.intp)
+        parents[self.index] = coarse.index
+        return parents if np.array_equal(parents[self.index], coarse.index) else None
+
 
 @dataclass(frozen=True)
 class Predictors:

@@ -21,13 +21,16 @@ def require_proper(model: Model) -> None:
     elif priors.scales.flat.any() and _informative_rows(model) < n_flat + 2:
         fault = f"There are too few rows to determine {model.family.scale_name}."
     elif n_flat:
-        directions = np.linalg.inv(priors.basis)[:, priors.coefficients.flat]
+        # The weak default on the mean linear predictor must not be all that holds a coefficient.
+        level = [row.applies_to == "mean linear predictor" for row in priors.rows]
+        free = priors.coefficients.flat | level[: len(priors.basis)]
+        directions = np.linalg.inv(priors.basis)[:, free]
         start = np.average(model.family.rough_eta(rows.y, rows.trials), weights=rows.copies)
         fault = next(iter(_faults(model, directions, np.full(len(rows), start))), None)
     if fault:
         raise InputError(
-            f"Under Flat() the posterior would be improper. {fault} Use a proper prior, such as "
-            "the default."
+            f"Under Flat() the posterior would be improper, or all but so. {fault} Use a proper "
+            "prior, such as the default."
         )
 
 

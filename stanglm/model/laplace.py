@@ -75,7 +75,7 @@ def _starting_hyper(model: Model) -> Array:
     reach = (np.maximum(priors.scales.loc, 0) + priors.scales.scale) ** (1 / priors.scale_powers)
     usable = priors.scales.flat | ((guess < 10 * reach) & (len(rows) > 0))
     correlations = np.zeros(len(layout.hyper_names) - layout.n_scales)
-    return np.r_[np.log(np.where(usable, guess, reach)), correlations]
+    return np.concatenate([np.log(np.where(usable, guess, reach)), correlations])
 
 
 def _stencil(solver: ModeSolver, hyper: Array, mode: Mode) -> _Stencil:
@@ -97,14 +97,13 @@ def _coordinates(solver: ModeSolver, hyper: Array, mode: Mode, stencil: _Stencil
     model, sides = solver.model, list(zip(stencil.above, stencil.below, strict=True))
     size = len(mode.gamma)
     root = inverse_root(mode.precision)
-    # How the covariance grows with each squared scale. The axes follow the group sds' part in it.
+    # How the covariance grows with each squared scale. The axes follow that of the group sds.
     growth = np.zeros((len(hyper), size, size))
     for k, (above, below) in enumerate(sides[: model.layout.n_scales]):
         growth[k] = (below.precision - above.precision) / (4 * DELTA)
-    if mode.groups:
-        root = (
-            root @ np.linalg.eigh(root.T @ growth[model.layout.has_scale :].sum(axis=0) @ root)[1]
-        )
+    if len(hyper):
+        guide = growth[model.layout.has_scale if mode.groups else 0 :].sum(axis=0)
+        root = root @ np.linalg.eigh(root.T @ guide @ root)[1]
     share = np.maximum(np.sum(root * (growth @ root), axis=1).T, 0)
     share /= np.maximum(share.sum(axis=1, keepdims=True) / 0.999, 1)
     slopes = np.reshape([above.gamma - below.gamma for above, below in sides], (-1, size)).T

@@ -6,6 +6,7 @@ import numpy as np
 
 from stanglm.arrays import Array
 from stanglm.model.group_curvature import GroupCurvature
+from stanglm.model.moments import triangular_factor
 from stanglm.model.posterior import Model, triangular_inverse
 from stanglm.progress import blocks
 
@@ -42,7 +43,7 @@ class ModeSolver:
             np.sqrt(rows.copies @ weight) * model.moments.uncentred_root,
             prior_rows[~prior.flat],
         ]
-        self.basis = np.linalg.inv(np.linalg.qr(np.vstack(stacked), mode="r"))
+        self.basis = np.linalg.inv(triangular_factor(np.vstack(stacked)))
         self.X, self.prior_map = predictors.X @ self.basis, prior_rows @ self.basis
         self.prior_shift = prior.loc / prior.scale
 

@@ -51,5 +51,10 @@ def column_moments(X: Array, weights: Array) -> Moments:
     root = np.zeros((X.shape[1], X.shape[1]))
     for rows in blocks(len(X), X.shape[1], cells=max(100_000, 4 * X.shape[1] ** 2)):
         centred = (X[rows] - mean) * np.sqrt(weights[rows, None] / max(count - 1, 1))
-        root = np.linalg.qr(np.vstack([root, centred]), mode="r")
+        root = triangular_factor(np.vstack([root, centred]))
     return Moments(count, mean, root)
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """R of the QR decomposition: the same cross-products in as many rows as there are columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))

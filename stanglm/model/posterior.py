@@ -75,7 +75,7 @@ class Model:
         layout, priors = self.layout, self.priors
         log_value = hyper[:, : layout.n_scales] * priors.scale_powers
         total: Array = priors.scales.log_density(priors.scales.standardise(np.exp(log_value)))
-        total = total + log_value.sum(axis=1)
+        total += log_value.sum(axis=1)
         for g, pairs, eta in zip(
             layout.groupings, layout.correlation_slices, priors.lkj_shapes, strict=True
         ):

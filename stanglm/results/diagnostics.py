@@ -114,7 +114,7 @@ def mcse_of_mean(draws: Array) -> Array:
 def _sized(draws: Array) -> Array:
     """ArviZ takes draws that span less than 1e-15 for a constant, whatever their units."""
     exponent = np.frexp(np.ptp(draws, axis=(1, 2), keepdims=True))[1]
-    return np.ldexp(draws, -exponent, order="C")
+    return np.ascontiguousarray(np.ldexp(draws, -exponent))
 
 
 def _suspects(effects: Array) -> Array:

@@ -209,7 +209,7 @@ def check(replicates: Replicates) -> Figure:
                 if len(values) > 60 or len(values) < 2
                 else np.r_[values, values[-1] + np.diff(values).min()] - np.diff(values).min() / 2
             )
-            axes.hist(draws, edges, color="C0", alpha=0.6, label="simulated from the fit")
+            axes.hist(draws, list(edges), color="C0", alpha=0.6, label="simulated from the fit")
             axes.axvline(row.observed, color="k", label="observed")
             axes.set(
                 xlabel=row.Index.replace(" (", "\n("), title=f"p = {row.p_value:.2f}", yticks=[]

@@ -84,7 +84,7 @@ class Predictor:
             (Z[:, :, None] * Z[:, None]).reshape(len(Z), -1) @ c.reshape(len(c), -1).T
             for Z, c in pairs
         )
-        return np.maximum(variance, 0)
+        return np.asarray(variance).clip(0)
 
     def _new_effects(
         self, term: int, labels: tuple[str, ...], rng: np.random.Generator | None

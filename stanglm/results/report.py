@@ -8,7 +8,6 @@ from itertools import combinations
 
 import pandas as pd
 
-from stanglm.arrays import distinct_rows
 from stanglm.results.posterior import Posterior
 
 MARKS = {
@@ -87,8 +86,7 @@ def _groups(posterior: Posterior) -> str:
     factors = {g.factor: g for g in posterior.model.layout.groupings}.values()
     parts = [", ".join(f"{g.factor} ({len(g.levels):,})" for g in factors)]
     for coarse, fine in combinations(factors, 2):
-        pairs = distinct_rows([coarse.index, fine.index], len(fine.index))[0]
-        relation = "nested in" if len(pairs) == len(fine.levels) else "crossed with"
+        relation = "crossed with" if fine.parents(coarse) is None else "nested in"
         parts.append(f"{fine.factor} is {relation} {coarse.factor}")
     return "; ".join(parts)
 

@@ -23,7 +23,11 @@ from stanglm.samplers.latent_threshold import LatentThresholdStep
 from stanglm.samplers.metropolis import MetropolisStep
 from stanglm.samplers.random_walk import RandomWalk
 from stanglm.samplers.slice_gibbs import SliceSweep
-from stanglm.samplers.within_gibbs import GroupStep
+from stanglm.samplers.within_gibbs import (
+    IndependenceByGroup,
+    RandomWalkByGroup,
+    holds_finer_terms,
+)
 
 SLICE_CALLS = 7  # of the density, for one coordinate
 THINNING_SECONDS = 0.06  # the most that thinning may spend on one draw of all chains
@@ -92,7 +96,9 @@ def _thinning(pilot: Array) -> int:
     if pilot.shape[1] < 20:
         return 1
     series = np.concatenate([pilot, np.abs(pilot - pilot.mean(axis=(0, 1)))], axis=2)
-    correlation = np.clip(autocorrelation(series, 1).max(), 0, 0.999)
+    worst = float(autocorrelation(series, 1).max())
+    chance = (1 - worst**2) / math.sqrt(pilot.shape[0] * pilot.shape[1])
+    correlation = min(max(worst - chance, 0), 0.999)
     return math.ceil((1 + correlation) / (1 - correlation) / 2.2)
 
 
@@ -166,14 +172,17 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
 def _group_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
     model, density = coordinates.model, coordinates.log_density
     n_coefficients, n_main = len(model.layout.columns), model.layout.n_main
-    steps: list[Transition] = [
-        GroupStep(coordinates, k) for k in range(len(model.layout.groupings))
-    ]
-    for span in model.design.effect_slices[:-1]:  # a coarse term, with the finer ones following it
-        steps.append(
-            MetropolisStep(density, CrankNicolson(), slice(n_main + span.start, n_main + span.stop))
-        )
-    calls = 4 * len(model.layout.groupings)
+    steps: list[Transition] = []
+    for term, span in enumerate(model.design.effect_slices):
+        if holds_finer_terms(model, term):
+            steps.append(IndependenceByGroup(coordinates, term))
+        else:  # the finer terms can follow only a move of all its groups at once
+            block = slice(n_main + span.start, n_main + span.stop)
+            steps += [
+                MetropolisStep(density, CrankNicolson(), block),
+                RandomWalkByGroup(coordinates, term),
+            ]
+    calls = 3 * len(steps)
     if method == "gibbs":
         steps += [SliceSweep(density, n_main), *steps]
         return Scheme(

@@ -9,6 +9,7 @@ from stanglm.arrays import Array
 from stanglm.model.coordinates import Coordinates
 from stanglm.model.distributions import Independent
 from stanglm.model.families import Binomial, Gaussian
+from stanglm.model.moments import triangular_factor
 from stanglm.model.posterior import Model
 from stanglm.stan.programs import family_number
 
@@ -67,7 +68,7 @@ def _collapse(model: Model) -> tuple[Array, Array, Array, Array]:
 def _rotate_to_few_rows(data: dict[str, Any]) -> dict[str, Any]:
     """A sum of squares survives rotation, so as many rows as columns can stand for all."""
     size, weighted = data["P"], np.column_stack([data["X"], data["y"] - data["eta_mode"]])
-    R = np.linalg.qr(weighted * np.sqrt(data["weight"])[:, None], mode="r")
+    R = triangular_factor(weighted * np.sqrt(data["weight"])[:, None])
     return {
         "X": R[:size, :size],
         "y": R[:size, size],

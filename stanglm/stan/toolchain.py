@@ -89,9 +89,9 @@ def candidates() -> list[Toolchain]:
     named = [Path(os.environ["CMDSTAN"]).expanduser()] if os.environ.get("CMDSTAN") else []
     at_home = map(Toolchain, Path.home().glob(".cmdstan/cmdstan-*"))
     newest_first = [t.cmdstan for t in sorted(at_home, key=lambda t: t.version, reverse=True)]
-    prefixes = [Path(sys.prefix), *filter(None, [os.environ.get("CONDA_PREFIX")])]
+    prefixes = [Path(p) for p in (sys.prefix, os.environ.get("CONDA_PREFIX")) if p]
     prefixes += [_marker().parent] * _marker().exists()
-    in_conda = [path for prefix in prefixes for path in _conda_cmdstans(Path(prefix))]
+    in_conda = [path for prefix in prefixes for path in _conda_cmdstans(prefix)]
     return [Toolchain(path.resolve()) for path in [*named, *newest_first, *in_conda]]
 
 

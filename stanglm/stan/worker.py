@@ -26,7 +26,7 @@ def install(target: Path, spec: str) -> None:
     prefix = target.parent
     shutil.rmtree(prefix, ignore_errors=True)
 
-    class Reporter(rattler.InstallerReporter):
+    class Reporter(rattler.InstallerReporter):  # the inherited methods do nothing
         def on_link_start(self, operation: int, package_name: str) -> int:
             print(f"{PROGRESS}{shares[package_name]}", flush=True)
             return operation
@@ -39,8 +39,9 @@ def install(target: Path, spec: str) -> None:
         )
         total = sum(record.size or 0 for record in records)
         shares = {record.name.normalized: (record.size or 0) / total for record in records}
+        reporter = Reporter()  # type: ignore[abstract]
         asyncio.run(
-            rattler.install(records, prefix, downloads, show_progress=False, reporter=Reporter())
+            rattler.install(records, prefix, downloads, show_progress=False, reporter=reporter)
         )
     for specs in prefix.glob("lib/gcc/*/*/specs"):  # GCC would split its own path at a space
         text = specs.read_text().replace(str(prefix), str(prefix).replace(" ", "\\ "))
