@@ -98,7 +98,7 @@ def check_against(fit: GLMFit, methods: Names, seed: int) -> CrossCheck:
 def _precise_run(
     fit: GLMFit, reference: Measured, coordinates: Coordinates, settings: Settings
 ) -> tuple[GLMFit, Measured]:
-    """Lengthens a run by its own precision, never by the differences, so the test keeps its level."""
+    """Lengthens a run by its precision, never by the differences, so the test keeps its level."""
     longest = min(LONGEST * settings.draws, limits.ARRAY_CELLS // (4 * (coordinates.size + 7)))
     # Aim for enough power even beside a precise reference, and stop trying beside a hopeless one.
     room = (1 - reference.imprecision).clip(0.1, 0.5)

@@ -269,13 +269,12 @@ class GLMFit:
         return self._report().html()
 
     def _report(self) -> report.Report:
-        settings = self._sampled.settings
+        settings, sampler = self._sampled.settings, self._sampled.run.sampler
         sampling = {
-            "Draws": f"{settings.chains} x {settings.draws:,} by {self._sampled.run.sampler}; seed {self.seed}",
-            "Program": f"{self.program.name}.stan, version {self.program.version}"
-            if self.program
-            else "",
+            "Draws": f"{settings.chains} x {settings.draws:,} by {sampler}; seed {self.seed}"
         }
+        if self.program:
+            sampling["Program"] = f"{self.program.name}.stan, version {self.program.version}"
         return report.report(
             self._posterior, self.summary(), sampling, self._notes + self.diagnostics.problems
         )

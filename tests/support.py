@@ -1,6 +1,9 @@
 """What the tests share: data, models without sampling, and comparisons in Monte Carlo errors."""
 
 import json
+import os
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -97,3 +100,22 @@ def assert_distribution(draws, distribution):
     """Against a frozen distribution of scipy.stats, at five of its quantiles."""
     for p in (0.05, 0.25, 0.5, 0.75, 0.95):
         assert z_of_mean(draws <= distribution.ppf(p), p) < 4
+
+
+def start_python(code, folder, **variables):
+    """A new interpreter in `folder`, with stanglm and sys imported."""
+    environment = {
+        **os.environ,
+        "PYTHONPATH": str(ROOT),
+        **{k: str(v) for k, v in variables.items()},
+    }
+    command = [sys.executable, "-c", f"import sys, stanglm\n{code}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True, **pipes)
+
+
+def run_python(code, folder, **variables):
+    process = start_python(code, folder, **variables)
+    printed, errors = process.communicate(timeout=900)
+    assert process.returncode == 0, errors
+    return printed

@@ -83,6 +83,7 @@ def test_text_that_is_mostly_numbers(cells, shown):
 def test_bands_are_a_factor():
     matrix = matrix_of("y ~ x", {"y": [0, 1, 0, 1], "x": ["0", "1", "2", "3+"]})
     assert list(matrix)[1:] == ["x[T.1]", "x[T.2]", "x[T.3+]"]
+    assert list(matrix_of("y ~ x", {"y": [0, 1], "x": ["<38", ">38"]}))[1:] == ["x[T.>38]"]
 
 
 DAYS = pd.to_datetime(["2024-01-01", "2024-01-02", "2024-01-01"])

@@ -211,7 +211,7 @@ def test_bad_formulas(terms, message):
 
 def test_the_callers_variables_are_not_columns():
     dose = np.arange(6)
-    with pytest.raises(InputError, match="no column 'dose'.*'doses'"):
+    with pytest.raises(InputError, match=r"no column 'dose'.*'doses'"):
         fit_glm("y ~ dose", {"y": Y, "doses": dose})
 
 

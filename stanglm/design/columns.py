@@ -17,6 +17,7 @@ from stanglm.errors import InputError, listing
 NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)", re.IGNORECASE | re.ASCII)
 LIKE_NUMBER = re.compile(r"[-+−<>(~\s]*[$€£¥]?[-\s]*[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s*[%$€£¥)]?")
 BAND = re.compile(r"\d+ ?(\+|- ?\d+|to \d+|or more|or less)")
+BOUND = re.compile(r"[<>≤≥]=? ?[\d.]+")
 MOST_BANDS = 10
 PADDED_CODE = re.compile(r"0\d+")
 LIKE_DATE = re.compile(
@@ -146,9 +147,13 @@ def _number(value: object) -> float | None:
 
 
 def _are_bands(texts: list[str]) -> bool:
-    """Labels such as 0, 1, 2, 3+ are classes, not numbers with a slip among them."""
+    """Classes such as 0, 1, 2, 3+ or <38, >38. Among plain numbers, <38 is a censored value."""
     others = [text for text in texts if text and not text.isdigit()]
-    return bool(others) and all(map(BAND.fullmatch, others))
+    if any(text.isdigit() for text in texts):
+        return bool(others) and all(map(BAND.fullmatch, others))
+    return any(map(BOUND.fullmatch, others)) and not any(
+        NUMBER.fullmatch(t.replace(",", ".")) for t in others
+    )
 
 
 def _refuse_dates(name: str, values: list[Any]) -> None:

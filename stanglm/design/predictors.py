@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -106,4 +107,4 @@ class Response:
 
 def consecutive(sizes: list[int], start: int = 0) -> list[slice]:
     ends = np.cumsum([start, *sizes]).tolist()
-    return [slice(first, last) for first, last in zip(ends, ends[1:], strict=False)]
+    return [slice(first, last) for first, last in pairwise(ends)]

@@ -75,9 +75,10 @@ def _faults(model: Model, directions: Array, eta: Array) -> list[str]:
             "columns are collinear, constant or empty."
         )
     if visible.size and (step := _separating_step(model, visible, eta)) is not None:
+        names = _involved(model, visible @ step[:, None])
         faults.append(
-            f"The response is perfectly predicted along {_involved(model, visible @ step[:, None])} "
-            "(separation, or a level with one outcome only)."
+            f"The response is perfectly predicted along {names} (separation, or a level with one "
+            "outcome only)."
         )
     return faults
 

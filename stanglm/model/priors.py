@@ -162,9 +162,9 @@ def _stated_by_name(spec: PriorSpec, layout: Layout) -> dict[str, Stated]:
     for key, prior in given.items():
         if isinstance(prior, LKJ) and any(stated[name] != prior for name in covered[key]):
             raise InputError(f"One LKJ prior covers {listing(covered[key])} together. State one.")
-        if isinstance(prior, MultivariateNormal):
-            if {name for name in stated if stated[name] is prior} != set(prior.names):
-                raise InputError(f"{prior!r} must be the prior of exactly the names in its mean.")
+        reached = {name for name in stated if stated[name] is prior}
+        if isinstance(prior, MultivariateNormal) and reached != set(prior.names):
+            raise InputError(f"{prior!r} must be the prior of exactly the names in its mean.")
     return stated
 
 

@@ -88,8 +88,9 @@ def judge(runs: Mapping[str, Measured]) -> tuple[str, str, pd.DataFrame]:
     limit, size = -special.ndtri(FAMILY_WISE / 2 / len(table)), table["z"].abs().fillna(0)
     method, parameter, statistic = size.idxmax()
     largest = (
-        f"The largest of {len(table):,} differences is {size.max():.1f} Monte Carlo errors, between "
-        f"{first} and {method} in the {statistic} of {parameter!r}; the limit at a family-wise 1% is {limit:.1f}."
+        f"The largest of {len(table):,} differences is {size.max():.1f} Monte Carlo errors, "
+        f"between {first} and {method} in the {statistic} of {parameter!r}; the limit at a "
+        f"family-wise 1% is {limit:.1f}."
     )
     troubles = [
         f"The {name} run has not converged. {run.diagnostics.problems[0]}"

@@ -150,7 +150,7 @@ def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
         ):
             fault = "have different responses, trials or weights. Give both the same"
         elif first.model.family.discrete != other.model.family.discrete:
-            fault = "give a probability mass and a density, which are in different units. Compare families of one kind"
+            fault = "give a probability mass and a density. Compare families of one kind"
         else:
             continue
         raise InputError(f"{first_name!r} and {name!r} {fault}.")

@@ -57,8 +57,9 @@ def diagnose(run: Run, layout: Layout) -> Diagnostics:
     problems = []
     if run.divergences:
         problems.append(
-            f"{run.divergences:,} of {chains * draws:,} transitions diverged, so the draws may miss "
-            "part of the posterior. Use tighter priors or a simpler model, and see fit.crosscheck()."
+            f"{run.divergences:,} of {chains * draws:,} transitions diverged, so the draws may "
+            "miss part of the posterior. Use tighter priors or a simpler model, and see "
+            "fit.crosscheck()."
         )
     if excess.max() > 1:
         name = excess.idxmax()

@@ -108,6 +108,6 @@ def rows_by_draws(n_rows: int, posterior: Posterior, fill: float = np.nan) -> Ar
         limits.ARRAY_CELLS,
         n_rows * len(posterior.flat),
         "The number of draws times rows",
-        "Ask for some rows at a time, or use predict(), effects() or loo(), which keep no such array.",
+        "Ask for some rows at a time, or use predict() or loo(), which keep no such array.",
     )
     return np.full((n_rows, len(posterior.flat)), fill, dtype=float)

@@ -18,7 +18,7 @@ MARKS = {
 }
 FOOTNOTES = {
     "mean linear predictor": "* This prior is on the mean linear predictor.",
-    "centred basis": "** This prior is stated in a centred basis, so the data's origin does not matter.",
+    "centred basis": "** This prior is stated in a centred basis, free of the data's origin.",
 }
 
 
@@ -38,8 +38,9 @@ class Report:
             f"<b>{name}:</b> {html.escape(fact)}" for name, fact in self.facts.items()
         )
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        body = f"<p>{facts}</p>{self.table.to_html(border=0)}{notes}"
         # The classes stop a notebook from reading a label's dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{facts}</p>{self.table.to_html(border=0)}{notes}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def report(

@@ -117,12 +117,10 @@ def _interior(normals: Array, bounds: Array) -> tuple[Array, Array]:
         )
         axes = right.T / singular
         gap = normals @ point + slack - bounds
-        if (np.abs(gap) < 0.01 * slack).all() and (np.abs(slack * force - 1) < 0.1).all():
-            if (
-                np.linalg.norm(axes.T @ (point + normals.T @ force)) < 0.1
-                and (normals @ point < bounds).all()
-            ):
-                return point, axes
+        inside = (np.abs(gap) < 0.01 * slack).all() and (normals @ point < bounds).all()
+        imbalance = np.r_[slack * force - 1, axes.T @ (point + normals.T @ force)]
+        if inside and (np.abs(imbalance) < 0.1).all():
+            return point, axes
         if stiffness.max(initial=0) > 1e30:
             break
         target = np.maximum(1, 0.1 * np.mean(slack * force)) if len(slack) else 1

@@ -1,4 +1,4 @@
-"""Stan's NUTS: a quick plan first, then ever more careful ones for as long as they are asked for."""
+"""Stan's NUTS: a quick plan first, then more careful ones for as long as they are wanted."""
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace

@@ -39,7 +39,8 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
             errors="replace",
         ) as process,
     ):
-        assert process.stdin and process.stdout
+        assert process.stdin
+        assert process.stdout
         try:
             json.dump(job, process.stdin, default=str)
             process.stdin.close()
@@ -119,7 +120,7 @@ def _diagnosis(error: Exception, folder: Path) -> str:
             f"Stan failed, so no result is kept. {str(error).splitlines()[0]}",
             *(f"{line} (a negative code is the signal that killed a chain)" for line in codes),
             *(line for line in last if line and "seconds" not in line),
-            f"{folder.parent} has {free:,.0f} MB free. If that or memory ran out, make room and fit again.",
+            f"{folder.parent} has {free:,.0f} MB free. If that or memory ran out, make room.",
         ]
     )
 

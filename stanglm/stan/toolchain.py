@@ -51,8 +51,8 @@ class Toolchain:
         if self.conda_prefix:
             programs = self.cmdstan.parent
             variables["PATH"] = os.pathsep.join([str(programs), variables.get("PATH", os.defpath)])
-            for pattern in ("*-apple-*-clang++", "*-conda-*-g++"):
-                variables |= {"CXX": compiler.name for compiler in programs.glob(pattern)}
+            for compiler in [*programs.glob("*-apple-*-clang++"), *programs.glob("*-conda-*-g++")]:
+                variables["CXX"] = compiler.name
         return variables
 
     def find_program(self, variable: str, default: str) -> str | None:

@@ -35,7 +35,7 @@ class Binomial(Family):
         return -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
 
     def marginal_mean(self, eta: Array, variance: Array) -> Any:
-        """By the trapezoid rule, which converges geometrically for a smooth, bell-shaped integrand."""
+        """By the trapezoid rule, which converges geometrically for so smooth an integrand."""
         sd = np.sqrt(variance)
         widest = min(float(sd.max()), 20)
         step = 0.7 / max(1, widest)

@@ -1,0 +1,34 @@
+"""Write the fits of the current format, and what they must give. Run once for each new format."""
+
+import json
+from pathlib import Path
+
+import stanglm
+from stanglm.results.storage import FORMAT
+
+crabs = stanglm.datasets.crabs().assign(
+    site=lambda frame: frame.index % 6, big=lambda frame: frame.weight > 2500, w=2
+)
+fits = {
+    f"format_{FORMAT}": stanglm.fit_glm("y ~ width + color", crabs, chains=2, draws=500, seed=1),
+    f"format_{FORMAT}_groups": stanglm.fit_glm(
+        "satell ~ bs(width, df=3) + cr(weight, df=2) + C(spine, Sum) + big"
+        " + offset(log(w)) + (scale(width) | site)",
+        crabs[:90],
+        {"big": stanglm.Laplace(0, 1)},
+        family="negative_binomial",
+        freq_weights="w",
+        chains=2,
+        draws=100,
+        seed=1,
+    ),
+}
+for name, fit in fits.items():
+    fit.save(Path(__file__).with_name(f"{name}.nc"))
+    expected = {
+        "means": fit.summary()["mean"].to_dict(),
+        "priors": fit.prior_summary()["prior"].to_dict(),
+        "new": crabs[:3].to_dict("list"),
+        "predictions": fit.predict(crabs[:3])["mean"].tolist(),
+    }
+    Path(__file__).with_name(f"{name}.json").write_text(json.dumps(expected, indent=1) + "\n")

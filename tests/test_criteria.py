@@ -1,0 +1,175 @@
+"""LOO, k-fold, R squared, comparison and predictive checks."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from scipy import special, stats
+
+import stanglm
+from stanglm import InputError, Normal, StanGLMWarning, compare, fit_glm
+from stanglm.model.families import find_family
+from tests.support import ROOT, arguments, every_family, reference, simulated
+
+CRABS = stanglm.datasets.crabs()
+
+
+@cache
+def crabs(formula, **options):
+    return fit_glm(formula, CRABS, seed=1, **options)
+
+
+def test_loo_matches_r_on_the_same_draws():
+    result, r = stanglm.load(ROOT / "tests/saved/format_1.nc").loo(), reference("loo")
+    found = (result.elpd, result.se, result.p, result.pareto_k.max())
+    assert found == pytest.approx((r["elpd"], r["se"], r["p"], r["max_pareto_k"]), abs=0.01)
+
+
+def test_loo_matches_exact_refits():
+    fit = crabs("y ~ width + color", method="mh")
+    result, exact = fit.loo(), fit.kfold(k=len(CRABS))
+    # Each pointwise term has a Monte Carlo variance of about p_i / ESS, on either side.
+    assert abs(result.elpd - exact.elpd) < 4 * np.sqrt(
+        len(CRABS) ** 0.5 * result.p / fit.diagnostics.min_ess
+    )
+    assert (result.elpd_i - exact.elpd_i).abs().max() < 0.1
+
+
+def test_the_unit_left_out_against_a_closed_form():
+    """A normal mean with a known sigma. One copy goes under weights, and one group under `by`."""
+    data = pd.DataFrame({"y": [0.0, 1.0, -0.5, 2.0], "w": [3, 1, 2, 4], "g": list("aabb")})
+    prior = {"Intercept": Normal(0, 2), "sigma": Normal(1, 1e-4)}
+    fit = fit_glm("y ~ 1", data, prior, family="gaussian", freq_weights="w", draws=4000, seed=1)
+
+    def held_out(row, weights):
+        precision = 1 / 4 + weights.sum()
+        return stats.norm.logpdf(
+            data.y[row], weights @ data.y / precision, np.sqrt(1 + 1 / precision)
+        )
+
+    copies = np.array([held_out(i, data.w - (data.index == i)) for i in range(4)])
+    for result in (fit.loo(), fit.kfold(k=10)):
+        np.testing.assert_allclose(result.elpd_i, copies, atol=0.025)
+        each = np.repeat(result.elpd_i.to_numpy(), data.w)
+        assert (result.elpd, result.se) == pytest.approx(
+            (each.sum(), each.std(ddof=1) * np.sqrt(10))
+        )
+    groups = [held_out(i, data.w * (data.g != data.g[i])) for i in range(4)]
+    np.testing.assert_allclose(fit.kfold(by="g").elpd_i, groups, atol=0.05)
+
+
+def test_a_row_of_trials_is_left_out_whole():
+    data = pd.DataFrame({"y": [3, 3, 5, 4, 2, 6], "n": 10})
+    result = fit_glm("y ~ 1", data, "uninformative", trials="n", draws=4000, seed=1).loo()
+    # A flat prior on the logit is Beta(0, 0).
+    others = data.y.sum() - data.y
+    np.testing.assert_allclose(
+        result.elpd_i, stats.betabinom.logpmf(data.y, 10, others, 50 - others), atol=0.02
+    )
+
+
+def test_a_high_pareto_k_points_to_kfold():
+    data = {"y": [*np.linspace(-1, 1, 12), 30]}
+    with pytest.warns(StanGLMWarning, match=r"index 12.*kfold"):
+        fit_glm("y ~ 1", data, family="gaussian", seed=1).loo()
+
+
+def test_a_held_out_group_is_drawn_from_the_population():
+    data = simulated(find_family("gaussian", None), group_sd=2)
+    fit = fit_glm("y ~ x + (1 | g)", data, family="gaussian", seed=1)
+    score = fit.kfold(by="g").elpd_i[data.g == 0]
+    refit = fit_glm("y ~ x + (1 | g)", data[data.g != 0], family="gaussian", seed=2)
+    draws, rows = refit.draws(), data[data.g == 0]
+    sd = np.hypot(draws["sigma"], draws["sd(1|g)"]).to_numpy()[:, None]
+    expected = special.logsumexp(
+        stats.norm.logpdf(rows.y, refit.predict_draws(rows, groups="zero"), sd), axis=0, b=1 / 4000
+    )
+    np.testing.assert_allclose(score, expected, atol=0.12)
+
+
+@pytest.mark.filterwarnings("ignore::stanglm.errors.DataWarning")
+def test_kfold_with_a_rare_level_and_a_spline():
+    data = CRABS.assign(kind=["rare"] + ["common"] * 172)
+    assert np.isfinite(fit_glm("y ~ bs(width, df=3) + kind", data, seed=1).kfold(3).elpd_i).all()
+
+
+def test_executors_give_the_serial_result():
+    fit = crabs("y ~ width")
+    serial = fit.kfold(4).elpd_i
+    with ThreadPoolExecutor(2) as pool:
+        pd.testing.assert_series_equal(fit.kfold(4, executor=pool).elpd_i, serial)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        pd.testing.assert_series_equal(fit.kfold(4, executor=client.get_executor()).elpd_i, serial)
+        remote = client.submit(fit_glm, "y ~ width", CRABS, seed=1).result()
+    pd.testing.assert_frame_equal(remote.draws(), fit.draws())
+
+
+def test_r2_by_hand():
+    fit = crabs("weight ~ width", family="gaussian")
+    explained = fit.predict_draws().var(axis=1, ddof=1)
+    assert fit.r2()["mean"] == pytest.approx(
+        np.mean(explained / (explained + fit.draws()["sigma"] ** 2))
+    )
+    p = crabs("y ~ width").predict_draws()
+    explained = p.var(axis=1, ddof=1)
+    assert crabs("y ~ width").r2()["median"] == pytest.approx(
+        np.median(explained / (explained + np.mean(p * (1 - p), axis=1)))
+    )
+
+
+def test_compare():
+    fits = {"null": crabs("y ~ 1"), "width": crabs("y ~ width")}
+    table, difference = compare(fits), fits["null"].loo().elpd_i - fits["width"].loo().elpd_i
+    assert list(table.index) == ["width", "null"]
+    assert list(table) == ["elpd", "se", "p", "elpd_diff", "se_diff"]
+    assert table.iloc[1, 3:].tolist() == pytest.approx(
+        [difference.sum(), difference.std() * np.sqrt(173)]
+    )
+    by_dic = compare(fits, "dic")
+    assert by_dic["dic_diff"].tolist() == pytest.approx(
+        [0, fits["null"].dic().dic - fits["width"].dic().dic]
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "family", "message"),
+    [
+        ("satell ~ width", CRABS[1:], "poisson", "different rows"),
+        ("satell ~ width", CRABS[::-1].reset_index(drop=True), "poisson", "different rows"),
+        ("y ~ width", CRABS, "poisson", "different responses"),
+        ("satell ~ width", CRABS, "gaussian", "density"),
+    ],
+)
+def test_compare_refuses(formula, data, family, message):
+    other = fit_glm(formula, data, family=family, seed=1)
+    with pytest.raises(InputError, match=message):
+        compare({"a": crabs("satell ~ width", family="poisson"), "b": other})
+
+
+@every_family
+def test_the_true_model_passes_its_checks(family):
+    table = fit_glm(
+        "y ~ x + f + offset(log(t))", simulated(family, 400), seed=1, **arguments(family)
+    ).check()
+    assert list(table) == ["observed", "mean", "median", "sd", "lower", "upper", "p_value"]
+    assert table["p_value"].between(0.001, 0.999).all()
+
+
+def test_checks_find_what_a_model_misses():
+    poisson = crabs("satell ~ width", family="poisson").check()
+    assert poisson.loc["share of zeros", "observed"] == pytest.approx((CRABS.satell == 0).mean())
+    assert (poisson.loc[["share of zeros", "dispersion"], "p_value"] < 0.001).all()
+    rng = np.random.default_rng(0)
+    heavy = fit_glm("y ~ 1", {"y": rng.standard_t(2, 500)}, family="gaussian", seed=1).check()
+    assert heavy.loc["residual kurtosis", "p_value"] < 0.001
+    x = rng.normal(size=2000)
+    curved = fit_glm("y ~ x", {"x": x, "y": rng.logistic(size=2000) < x + x**2 - 1}, seed=1).check()
+    assert not curved["p_value"].between(0.001, 0.999).all()
+    spread = {"y": stats.betabinom.rvs(30, 2, 2, size=50, random_state=rng), "n": 30}
+    assert fit_glm("y ~ 1", spread, trials="n", seed=1).check().loc["dispersion", "p_value"] < 0.001

@@ -1,0 +1,95 @@
+"""The cross-check agrees when it should, and can fail."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import stanglm
+from stanglm import InputError, StanGLMWarning, fit_glm
+from stanglm.stan import data as stan_data
+from stanglm.stan import programs
+from tests.support import arguments, every_family, simulated
+from validation.crosscheck_errors import FAULTS, verdicts
+
+CRABS = stanglm.datasets.crabs()
+FORMULA = "y ~ width + color"
+
+
+def test_what_a_crosscheck_holds():
+    fit = fit_glm(FORMULA, CRABS, seed=1)
+    check = fit.crosscheck()
+    assert check.verdict == "agree"
+    assert list(check.fits) == list(check.speed.index) == ["nuts", "mh", "gibbs"]
+    assert check.table.shape == (2 * 5 * 4, 4)
+    row = check.table.loc["gibbs", "width", "95%"]
+    assert row["reference"] == pytest.approx(fit.draws()["width"].quantile(0.95))
+    assert row["value"] == pytest.approx(check.fits["gibbs"].draws()["width"].quantile(0.95))
+    assert row["z"] == pytest.approx((row["value"] - row["reference"]) / row["mcse"])
+    assert "ess_per_second" in str(check)
+    assert check.table.equals(fit.crosscheck().table)
+
+
+def test_false_alarms_are_rare_and_faults_are_caught():
+    runs = [verdicts(seed) for seed in range(12)]
+    # At 2.5% and 95%, either bound fails less than once in 300 runs.
+    assert sum(run["none"] != "agree" for run in runs) <= 2
+    for fault in FAULTS:
+        assert sum(run[fault] == "disagree" for run in runs) >= 9
+
+
+@every_family
+@pytest.mark.parametrize(("terms", "methods"), [("", None), ("+ (1 | g)", "mh")])
+def test_every_family_by_every_method(family, terms, methods):
+    data = simulated(family, group_sd=0.6)
+    fit = fit_glm(
+        f"y ~ x + offset(log(t)) {terms}", data, freq_weights="w", seed=1, **arguments(family)
+    )
+    check = fit.crosscheck(methods)
+    assert check.verdict == "agree", check
+
+
+def test_a_wrong_stan_program_is_caught(monkeypatch):
+    right = programs.load_program("logit_informative")
+    code = right.code.replace(
+        "target += logit_log_likelihood", "target += 0.7 * logit_log_likelihood"
+    )
+    assert code != right.code
+    monkeypatch.setattr(programs, "program_for", lambda model: replace(right, code=code))
+    assert fit_glm(FORMULA, CRABS, seed=1).crosscheck("mh").verdict == "disagree"
+
+
+def test_a_fault_in_collapsing_is_caught(monkeypatch):
+    right = stan_data._collapse
+
+    def forgetful(model):
+        pattern, y, weight, tally = right(model)
+        return pattern, y, np.ones_like(weight), tally
+
+    monkeypatch.setattr(stan_data, "_collapse", forgetful)
+    assert fit_glm(FORMULA, CRABS, seed=1).crosscheck("mh").verdict == "disagree"
+
+
+def test_a_short_fit_is_inconclusive():
+    with pytest.warns(StanGLMWarning):
+        fit = fit_glm(FORMULA, CRABS, draws=60, seed=1)
+    check = fit.crosscheck("mh")
+    assert check.verdict == "inconclusive"
+    assert "more draws" in check.reason
+
+
+def test_two_fits():
+    first = fit_glm("y ~ width + weight", CRABS, seed=1)
+    assert (
+        stanglm.crosscheck(first, fit_glm("y ~ weight + width", CRABS, seed=2)).verdict == "agree"
+    )
+    assert (
+        stanglm.crosscheck(
+            first, fit_glm("y ~ width + weight", CRABS, "informative", seed=2)
+        ).verdict
+        == "disagree"
+    )
+    with pytest.raises(InputError, match="only one has 'weight'"):
+        stanglm.crosscheck(first, fit_glm("y ~ width", CRABS, seed=1))
+    with pytest.raises(InputError, match="'mh'"):
+        first.crosscheck("metropolis")

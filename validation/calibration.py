@@ -1,0 +1,166 @@
+"""Simulation-based calibration of fit_glm, from the formula to the reported draws.
+
+    python -m validation.calibration [--simulations 300]
+
+Parameters are drawn from the prior and data from them, by SciPy alone. If the posterior is right,
+the rank of each true value among its draws is uniform (Talts et al. 2018, arXiv:1804.06788).
+"""
+
+import argparse
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from stanglm import LKJ, Exponential, Normal, StanGLMWarning, fit_glm
+from stanglm.model.posterior import Model
+
+METHODS = ["nuts", "mh", "gibbs"]
+CASES = {
+    "logit": ("binomial", "logit", ""),
+    "probit": ("binomial", "probit", ""),
+    "cloglog": ("binomial", "cloglog", ""),
+    "poisson": ("poisson", "log", ""),
+    "negative binomial": ("negative_binomial", "log", ""),
+    "gamma": ("gamma", "log", ""),
+    "gaussian": ("gaussian", "identity", ""),
+    "logit, crossed": ("binomial", "logit", "+ (1 | g) + (1 | h)"),
+    "gaussian, slopes": ("gaussian", "identity", "+ (1 + x | g)"),
+}
+# Each prior as stanglm takes it and as SciPy draws it.
+PRIORS = {
+    "Intercept": (Normal(0.3, 0.8), stats.norm(0.3, 0.8)),
+    "x": (Normal(-0.2, 0.5), stats.norm(-0.2, 0.5)),
+    "sigma": (Normal(1, 0.3), stats.truncnorm(-1 / 0.3, np.inf, 1, 0.3)),
+    "dispersion": (Normal(0.5, 0.3), stats.truncnorm(-0.5 / 0.3, np.inf, 0.5, 0.3)),
+    "sd(1|g)": (Exponential(1.5), stats.expon(scale=1 / 1.5)),
+    "sd(1|h)": (Normal(0, 0.7), stats.halfnorm(scale=0.7)),
+    "sd(x|g)": (Normal(0, 0.5), stats.halfnorm(scale=0.5)),
+    "cor(1,x|g)": (LKJ(2), stats.beta(2, 2, -1, 2)),
+}
+CHANCES = {"logit": stats.logistic.cdf, "probit": stats.norm.cdf, "cloglog": stats.gumbel_l.cdf}
+ROWS, GROUPS, DRAWS, SPACING = 30, 5, 50, 10
+
+
+def simulate(case, rng):
+    """The data, the true values and the stated priors."""
+    family, link, groups = CASES[case]
+    names = ["Intercept", "x"]
+    names += {
+        "gaussian": ["sigma"],
+        "gamma": ["dispersion"],
+        "negative_binomial": ["dispersion"],
+    }.get(family, [])
+    names += ["sd(1|g)", "sd(1|h)"] * ("h)" in groups) + ["sd(1|g)", "sd(x|g)", "cor(1,x|g)"] * (
+        "x |" in groups
+    )
+    true = {name: PRIORS[name][1].rvs(random_state=rng) for name in names}
+    rows = np.arange(ROWS)
+    data = pd.DataFrame(
+        {
+            "x": rng.normal(1, 1, ROWS).round(1),
+            "t": rng.integers(1, 3, ROWS),
+            "g": rows % GROUPS,
+            "h": rows % 3,
+            "n": 2,
+        }
+    )
+    eta = true["Intercept"] + true["x"] * data.x + np.log(data.t)
+    if groups:
+        first, second = rng.normal(size=(2, GROUPS))
+        true["1|g[0]"] = true["sd(1|g)"] * first[0]
+        eta += true["sd(1|g)"] * first[data.g]
+        if "sd(1|h)" in true:
+            eta += true["sd(1|h)"] * second[data.h]
+        else:
+            cor = true["cor(1,x|g)"]
+            slopes = true["sd(x|g)"] * (cor * first + np.sqrt(1 - cor**2) * second)
+            true["x|g[0]"] = slopes[0]
+            eta += slopes[data.g] * data.x
+    mean, dispersion = np.exp(eta), true.get("dispersion")
+    law = {
+        "binomial": lambda: stats.binom(2, CHANCES[link](eta)),
+        "poisson": lambda: stats.poisson(mean),
+        "negative_binomial": lambda: stats.nbinom(1 / dispersion, 1 / (1 + dispersion * mean)),
+        "gamma": lambda: stats.gamma(1 / dispersion, scale=mean * dispersion),
+        "gaussian": lambda: stats.norm(eta, true["sigma"]),
+    }[family]()
+    return data.assign(y=law.rvs(random_state=rng)), true, {name: PRIORS[name][0] for name in names}
+
+
+def ranks(case, method, seed):
+    """Of each true value among spaced draws, spread over the unit interval."""
+    family, link, groups = CASES[case]
+    rng = np.random.default_rng([seed, list(CASES).index(case), METHODS.index(method)])
+    data, true, prior = simulate(case, rng)
+    trials = "n" if family == "binomial" else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", StanGLMWarning)  # the runs are short on purpose
+        fit = fit_glm(
+            f"y ~ x + offset(log(t)) {groups}",
+            data,
+            prior,
+            family=family,
+            link=link,
+            trials=trials,
+            method=method,
+            draws=DRAWS,
+            cores=1,
+            seed=int(rng.integers(2**31)),
+        )
+    draws = fit.draws(group_effects=True)[SPACING - 1 :: SPACING]
+    return {
+        name: ((draws[name] < value).sum() + rng.random()) / (len(draws) + 1)
+        for name, value in true.items()
+    }
+
+
+def ranks_without_jacobian(case, method, seed):
+    """With the Jacobian of the log scales dropped from the NumPy density."""
+    right = Model.hyper_log_prior
+
+    def wrong(self, hyper):
+        return right(self, hyper) - hyper[:, : self.layout.n_scales] @ self.priors.scale_powers
+
+    with mock.patch.object(Model, "hyper_log_prior", wrong):
+        return ranks(case, method, seed)
+
+
+def p_values(uniform):
+    """The first test finds a shift, and the second a wrong spread."""
+    return [stats.kstest(x, "uniform").pvalue for x in (uniform, np.abs(2 * uniform - 1))]
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--simulations", type=int, default=300)
+    count = parser.parse_args().simulations
+    every = []
+    with ProcessPoolExecutor() as pool:
+
+        def run(function, case, method):
+            table = pd.DataFrame(
+                pool.map(function, [case] * count, [method] * count, range(count), chunksize=10)
+            )
+            found = [p for name in table for p in p_values(table[name].to_numpy())]
+            print(
+                f"{case:18} {method:6} {len(found):3} tests, least p {min(found):.2g}", flush=True
+            )
+            return found
+
+        for case, method in product(CASES, METHODS):
+            every += run(ranks, case, method)
+        limit = 0.01 / len(every)
+        print(f"{len(every)} tests, least p {min(every):.2g}, family-wise limit {limit:.2g}")
+        print("With a Jacobian dropped:")
+        caught = min(run(ranks_without_jacobian, "negative binomial", "mh")) < limit
+    if min(every) < limit or not caught:
+        raise SystemExit("The calibration failed.")
+
+
+if __name__ == "__main__":
+    main()
