@@ -106,8 +106,9 @@ def _precise_run(
         sampled = engines.sample(coordinates, settings)
         other = GLMFit(replace(fit._posterior, values=sampled.run.values), sampled, fit._notes)
         measured = _measure(other, reference.names)
-        excess = min(float((measured.imprecision / room).max()), LONGEST)
-        if (excess <= 1 and other.diagnostics.ok) or settings.draws >= longest or excess == LONGEST:
+        excess = float((measured.imprecision / room).max())
+        hopeless = sampled.diagnostics.repairable or excess * settings.draws > longest
+        if (excess <= 1 and sampled.diagnostics.ok) or hopeless or settings.draws >= longest:
             return other, measured
         settings = replace(
             settings, draws=min(longest, math.ceil(settings.draws * max(2, 1.5 * excess)))

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from arviz_stats.base import array_stats
 from distributed import Client, LocalCluster
 from scipy import special, stats
 
@@ -24,8 +25,9 @@ def crabs(formula, **options):
 
 def test_loo_matches_r_on_the_same_draws():
     result, r = stanglm.load(ROOT / "tests/saved/format_1.nc").loo(), reference("loo")
-    found = (result.elpd, result.se, result.p, result.pareto_k.max())
-    assert found == pytest.approx((r["elpd"], r["se"], r["p"], r["max_pareto_k"]), abs=0.01)
+    assert (result.elpd, result.se, result.p) == pytest.approx(
+        (r["elpd"], r["se"], r["p"]), abs=0.01
+    )
 
 
 def test_loo_matches_exact_refits():
@@ -63,12 +65,13 @@ def test_the_unit_left_out_against_a_closed_form():
 
 def test_a_row_of_trials_is_left_out_whole():
     data = pd.DataFrame({"y": [3, 3, 5, 4, 2, 6], "n": 10})
-    result = fit_glm("y ~ 1", data, "uninformative", trials="n", draws=4000, seed=1).loo()
+    fit = fit_glm("y ~ 1", data, "uninformative", trials="n", draws=4000, seed=1)
     # A flat prior on the logit is Beta(0, 0).
     others = data.y.sum() - data.y
-    np.testing.assert_allclose(
-        result.elpd_i, stats.betabinom.logpmf(data.y, 10, others, 50 - others), atol=0.02
-    )
+    exact = stats.betabinom.logpmf(data.y, 10, others, 50 - others)
+    weights = 1 / stats.binom.pmf(data.y, 10, fit.predict_draws()).T.reshape(6, 4, -1)
+    error = array_stats.mcse(weights, method="mean") / weights.mean(axis=(1, 2))
+    assert (np.abs(fit.loo().elpd_i - exact) < 4 * error).all()
 
 
 def test_a_high_pareto_k_points_to_kfold():

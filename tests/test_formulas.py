@@ -77,6 +77,12 @@ def test_success_can_be_zero():
         ("y ~ 1", {"y": ["a", "b"]}, {"family": "gaussian"}, "should hold numbers"),
         ("y ~ 1", {"y": [3, 3]}, {"family": "gaussian"}, "no spread"),
         ("y ~ x", {"y": [1, 3, 5, 7, 9], "x": X[:5]}, {"family": "gaussian"}, "exactly"),
+        (
+            "y ~ (1 | g)",
+            {"y": [1, 5, 2] * 9, "g": list("abc") * 9},
+            {"family": "gamma"},
+            "exactly|no useful mode",
+        ),
         ("s/n ~ 1", {"s": [1, 2], "n": [4, 4]}, {}, "trials="),
         ("s + f ~ 1", {"s": [1, 2], "f": [4, 4]}, {}, "trials="),
         ("cbind(s, f) ~ 1", {"s": [1, 2], "f": [4, 4]}, {}, "trials="),

@@ -41,7 +41,7 @@ class LogWalk:
 
 SAMPLERS = {
     "walk": lambda density, start: metropolis_hastings(
-        density, start, RandomWalk(), draws=5000, seed=1
+        density, start, RandomWalk(), chains=32, draws=5000, seed=1
     ),
     "gibbs": lambda density, start: gibbs(density, start, draws=2000, seed=1),
 }

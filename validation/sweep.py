@@ -10,7 +10,7 @@ import re
 import time
 import warnings
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from itertools import islice
 
 import numpy as np
@@ -135,9 +135,9 @@ def main():
     chosen = [job for job in chosen if not arguments.only or f"{job[0]}/{job[1]}" in arguments.only]
     results = []
     with ProcessPoolExecutor() as pool:
-        for result in pool.map(run, chosen):
-            print(result, flush=True)
-            results.append(result)
+        for future in as_completed(pool.submit(run, job) for job in chosen):
+            results.append(future.result())
+            print(results[-1], flush=True)
     print("with group terms:", sum("|" in result["formula"] for result in results))
     for key in ("family", "outcome", "first verdict", "verdict"):
         print(f"{key}:", dict(Counter(result[key] for result in results if key in result)))

@@ -32,7 +32,7 @@ class _Stencil:
 
 
 def approximate(model: Model) -> Coordinates:
-    hyper = start = _starting_hyper(model)
+    hyper = _starting_hyper(model)
     solver = ModeSolver(model, hyper)
     mode = solver.solve(hyper)
     if not np.isfinite(mode.log_density):
@@ -54,14 +54,21 @@ def approximate(model: Model) -> Coordinates:
         else:
             break
         hyper, mode = hyper + length * step, trial
-        if not model.family.discrete and hyper[0] < start[0] + np.log(
-            1e-7 if model.family.link == "log" else 1e-11
-        ):
-            raise InputError(
-                "The predictors fit the response exactly, so its spread cannot be estimated. "
-                "Remove the predictor from which the response was computed."
-            )
+        _refuse_exact_fit(model, hyper)
     return _coordinates(solver, hyper, mode, stencil)
+
+
+def _refuse_exact_fit(model: Model, hyper: Array) -> None:
+    """The scale of a continuous response then falls until rounding error stops it."""
+    y = model.observations.y
+    if model.family.discrete or not len(y):
+        return
+    rounding = 1e-6 if model.family.link == "log" else max(1e-9 * y.std(), 1e-15 * np.abs(y).max())
+    if np.exp(hyper[0]) < rounding:
+        raise InputError(
+            "The model fits the response exactly, so its spread cannot be estimated. Remove the "
+            "predictor that it was computed from, or the groups within which it is constant."
+        )
 
 
 def _starting_hyper(model: Model) -> Array:

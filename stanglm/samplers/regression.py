@@ -30,7 +30,7 @@ from stanglm.samplers.within_gibbs import (
 )
 
 SLICE_CALLS = 7  # of the density, for one coordinate
-THINNING_SECONDS = 0.06  # the most that thinning may spend on one draw of all chains
+THINNING_SECONDS = 0.04  # the most that thinning may spend on one draw of all chains
 
 
 @dataclass(frozen=True)

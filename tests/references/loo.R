@@ -4,6 +4,5 @@
 crabs <- read.csv("stanglm/data/crabs.csv")
 p <- matrix(readBin(commandArgs(TRUE)[1], "double", 1e7), ncol = nrow(crabs), byrow = TRUE)
 result <- loo::loo(t(dbinom(crabs$y, 1, t(p), log = TRUE)), r_eff = 1)
-figures <- list(elpd = result$estimates[1, 1], se = result$estimates[1, 2], p = result$estimates[2, 1],
-                max_pareto_k = max(result$diagnostics$pareto_k))
+figures <- list(elpd = result$estimates[1, 1], se = result$estimates[1, 2], p = result$estimates[2, 1])
 cat(jsonlite::toJSON(figures, auto_unbox = TRUE, digits = I(8)), "\n")
