@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from stanglm import engines, limits
@@ -77,7 +78,7 @@ def check_against(fit: GLMFit, methods: Names, seed: int) -> CrossCheck:
     if methods is None:
         cheap = SLICE_CALLS * model.layout.n_main * seconds_per_call(model, 4) < GIBBS_SECONDS
         methods = [m for m in METHODS if m != own.method and (m != "gibbs" or cheap)]
-    methods = [methods] if isinstance(methods, str) else list(methods)
+    methods = list(np.ravel(methods).tolist())
     for method in methods or [""]:
         require_choice("methods", method, METHODS)
     coordinates, rng = engines.prepare(model), generator(seed, "crosscheck")

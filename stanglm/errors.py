@@ -46,7 +46,7 @@ def listing(values: Iterable[object], most: int = 6) -> str:
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name}={value!r} is not known. Use one of {listing(choices, 12)}.")
+        raise InputError(f"{name}={value!r} is not available. Use one of {listing(choices, 12)}.")
 
 
 def require_whole(name: str, value: object, least: int) -> int:

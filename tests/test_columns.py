@@ -237,3 +237,26 @@ def test_saved_files_that_give_the_clean_result(frame):
 def test_saved_files_whose_fault_is_named(frame, cause):
     with pytest.raises(InputError, match=cause):
         fit_glm("y ~ width + color", frame)
+
+
+def test_single_precision_keeps_the_typed_values():
+    data = {"y": [1, 2, 3], "z": np.array([0, 0.1, 0.2], dtype=np.float32)}
+    assert matrix_of("y ~ I(z > 0.1)", data).iloc[:, 1].tolist() == [0, 0, 1]
+    assert list(matrix_of("y ~ C(z)", data))[1:] == ["C(z)[T.0.1]", "C(z)[T.0.2]"]
+
+
+def test_numbers_held_as_text_sort_as_numbers():
+    text, numbers = ({"y": [1, 2, 3], "k": k} for k in (["10", "5", "20"], [10, 5, 20]))
+    pd.testing.assert_frame_equal(
+        matrix_of("y ~ C(k, Poly)", text), matrix_of("y ~ C(k, Poly)", numbers)
+    )
+
+
+def test_labels_that_differ_only_in_their_encoding():
+    with pytest.raises(InputError, match="look alike"):
+        fit_glm("y ~ g", {"y": [0, 1], "g": ["caf\u00e9", "cafe\u0301"]})
+
+
+def test_a_branch_may_be_undefined_where_it_is_not_taken():
+    matrix = matrix_of("y ~ where(x > 0, 2 * log(x), 0)", {"y": [1, 2], "x": [0, np.e]})
+    assert matrix.iloc[:, 1].tolist() == [0, 2]

@@ -60,7 +60,10 @@ def test_the_unit_left_out_against_a_closed_form():
             (each.sum(), each.std(ddof=1) * np.sqrt(10))
         )
     groups = [held_out(i, data.w * (data.g != data.g[i])) for i in range(4)]
-    np.testing.assert_allclose(fit.kfold(by="g").elpd_i, groups, atol=0.05)
+    by_group = fit.kfold(by="g")
+    np.testing.assert_allclose(by_group.elpd_i, groups, atol=0.05)
+    totals = (by_group.elpd_i * data.w).groupby(data.g).sum()
+    assert by_group.se == pytest.approx(totals.std() * np.sqrt(2))
 
 
 def test_a_row_of_trials_is_left_out_whole():
@@ -134,6 +137,8 @@ def test_compare():
     assert table.iloc[1, 3:].tolist() == pytest.approx(
         [difference.sum(), difference.std() * np.sqrt(173)]
     )
+    in_metres = fit_glm("y ~ width", CRABS.assign(width=CRABS.width / 100), seed=1)
+    assert compare({"cm": fits["width"], "m": in_metres})["elpd_diff"].iloc[1] > -0.2
     by_dic = compare(fits, "dic")
     assert by_dic["dic_diff"].tolist() == pytest.approx(
         [0, fits["null"].dic().dic - fits["width"].dic().dic]

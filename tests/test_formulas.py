@@ -68,6 +68,9 @@ def test_success_can_be_zero():
     ("formula", "data", "options", "message"),
     [
         ("y ~ 1", {"y": ["a", "b", "c"]}, {"success": "a"}, "two outcomes.*'a', 'b', 'c'"),
+        ("y ~ 1", {"y": ["N", "T", "F"]}, {}, "two outcomes"),
+        ("y ~ 1", {"y": ["N", "T"]}, {}, "success="),
+        ("y ~ x", pd.DataFrame({"y": Y}, pd.Index(X, name="x")), {}, "reset_index"),
         ("y ~ 1", {"y": [0, 0.5, 1]}, {}, "trials="),
         ("y ~ 1", {"y": [5, 1], "n": [4, 4]}, {"trials": "n"}, "'y' has 5"),
         ("y ~ 1", {"y": [1, 1], "n": [0, 4]}, {"trials": "n"}, "successes in rows where 'n' is 0"),
@@ -208,6 +211,8 @@ def test_the_global_formula_engine_does_not_matter(monkeypatch):
         ("offset(f)", "numbers"),
         ("(1 | g) + (1 + x | g)", "one term only"),
         ("(0 | g)", "empty"),
+        ("(1 | g:f) + (1 | f:g)", "same groups"),
+        ("bs(x, df=5, knots=[1])", "either df= or knots="),
     ],
 )
 def test_bad_formulas(terms, message):

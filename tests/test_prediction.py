@@ -292,3 +292,45 @@ def test_effects_match_statsmodels_on_large_data():
 def test_bad_effects(terms, name, options, message):
     with pytest.raises(InputError, match=message):
         counts(terms).effects(name, **options)
+
+
+def test_an_infinite_slope_is_refused():
+    with pytest.raises(InputError, match=r"infinite.*values="):
+        fit_glm("y ~ sqrt(g)", COUNTS, family="poisson", seed=1).effects("g")
+    assert np.isfinite(counts("maximum(z, 0) + bs(x, df=3, degree=1)").effects("z")).all().all()
+
+
+def test_a_trend_keeps_each_row_in_its_group():
+    fit = counts("g + (1 | g)")
+    expected = fit.draws()["g"] * fit.predict_draws().mean(axis=1)
+    np.testing.assert_allclose(fit.effects_draws("g")[:, 0], expected, atol=1e-6)
+
+
+def test_separate_calls_on_other_rows_are_independent():
+    fit = counts("x + (1 | g)")
+
+    def draws(x, g, **options):
+        return fit.predict_draws({"x": x, "g": g}, new_groups="sample", **options)[:, 0]
+
+    noise = [draws(x, 0, kind="outcome") - draws(x, 0) for x in (1.0, 1.01)]
+    effects = [draws(1, g, kind="linear") - draws(1, g, kind="linear", groups="zero") for g in "pq"]
+    for first, second in (noise, effects):
+        assert z_of_mean((first * second).reshape(4, -1), 0) < 4
+
+
+@pytest.mark.parametrize(("fitted", "new"), [(["003", "004"], 3), ([3, 4], "03")])
+def test_a_respelled_group_is_never_new(fitted, new):
+    data = COUNTS.assign(g=[*fitted, 7, 8, 9] * 60).astype({"g": type(fitted[0])})
+    fit = fit_glm("y ~ (1 | g)", data, family="poisson", seed=1)
+    with pytest.raises(InputError, match="look like the fitted groups"):
+        fit.predict({"g": new}, new_groups="sample")
+
+
+def test_a_compared_factor_checks_new_labels():
+    with pytest.raises(InputError, match="has 'A'"):
+        counts("I(f == 'a')").predict({"f": ["a", "A"]})
+
+
+def test_mle_refuses_what_statsmodels_would_get_wrong():
+    with pytest.raises(InputError, match=r"scale\(x\)"):
+        fit_glm("y ~ t", CRABS.assign(t=CRABS.width + 1.7e9), seed=1).mle()

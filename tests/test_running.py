@@ -90,8 +90,13 @@ def test_the_seed_reproduces_a_fit():
     assert not fit.draws().equals(fit_crabs(seed=fit.seed + 2**40).draws())
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
-    "make_pool", [ThreadPoolExecutor, partial(ProcessPoolExecutor, mp_context=get_context("spawn"))]
+    "make_pool",
+    [
+        ThreadPoolExecutor,
+        *(partial(ProcessPoolExecutor, mp_context=get_context(way)) for way in ("spawn", "fork")),
+    ],
 )
 def test_seeded_fits_in_a_pool_equal_serial_ones(make_pool):
     jobs = [{"seed": seed, "method": "mh" if seed % 3 else "nuts"} for seed in range(0, 18, 2)]

@@ -14,7 +14,7 @@ from stanglm.design.frames import ResponseOptions
 from stanglm.design.matrix import build_predictors
 from stanglm.design.predictors import Column, Predictors, Response
 from stanglm.design.response import response_values, trials_and_copies
-from stanglm.errors import InputError, require_choice
+from stanglm.errors import InputError, listing, require_choice
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,15 @@ class Design:
         frame = frames.as_frame(data)
         if not len(frame):
             raise InputError("The new data has no rows.")
+        grouping_only = set(names) - {
+            *self.formula.predictor_columns(False),
+            *self.options.count_columns,
+        }
+        if absent := grouping_only - set(frame.columns):
+            raise InputError(
+                f"The new data has no column {listing(absent)} for the groups. Add it, or use "
+                'groups="zero" or groups="marginal".'
+            )
         return frames.clean_like(frame, self.frame, names)
 
     def encode(self, frame: pd.DataFrame, with_groups: bool = True) -> Predictors:
@@ -57,7 +66,8 @@ def build_design(
     formula: str, frame: pd.DataFrame, options: ResponseOptions, missing: str
 ) -> Design:
     require_choice("missing", missing, ("drop", "raise"))
-    parsed = parse_formula(formula, dict.fromkeys(frame.columns))
+    in_index = [name for name in frame.index.names if isinstance(name, str)]
+    parsed = parse_formula(formula, dict.fromkeys([*frame.columns, *in_index]))
     clean = frames.clean_frame(frame, parsed, options)
     usable, dropped = frames.usable_rows(clean, options, missing)
     _refuse_successes_without_trials(clean, parsed, options)

@@ -3,6 +3,7 @@
 import datetime
 import numbers
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
@@ -25,10 +26,12 @@ LIKE_DATE = re.compile(
     r"|\d\d?[- ][a-z]{3,9}[- ]\d\d(\d\d)?|[a-z]{3,9} \d\d?, \d{4})([ T].*)?",
     re.IGNORECASE,
 )
-TRUTH = {
-    **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
-    **dict.fromkeys(("0", "false", "f", "no", "n"), False),
-}
+# The spellings of no and yes, by the vocabulary that they come from, as `loose` gives them.
+VOCABULARIES = (
+    {"0": False, "f": False, "1": True, "t": True},
+    {"no": False, "n": False, "yes": True, "y": True},
+)
+TRUTH = VOCABULARIES[0] | VOCABULARIES[1]
 
 
 def label_of(value: object) -> str:
@@ -39,15 +42,18 @@ def label_of(value: object) -> str:
 
 
 def loose(label: str) -> str:
-    """What labels that differ only in case, spacing or a trailing .0 have in common."""
-    return re.sub(r"^(-?\d+)\.0*$", r"\1", " ".join(label.split()).casefold())
+    """What labels that differ only in case, spacing or the spelling of a number have in common."""
+    folded = " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
+    return re.sub(r"^(-?)0*(\d+)(\.0*)?$", r"\1\2", {"true": "1", "false": "0"}.get(folded, folded))
 
 
 def as_labels(column: "pd.Series[Any] | Array") -> pd.Categorical:
     """Levels keep a Categorical's order and are otherwise sorted. A blank is missing."""
-    codes, values = _factorize(column)
-    labels = [label_of(value) for value in values]
-    return _categorical(codes, [label if label.strip() else None for label in labels])
+    codes, values = _factorize(_widened(column) if _is_short_float(column) else column)
+    names = [label_of(value) for value in values]
+    labels = _categorical(codes, [name if name.strip() else None for name in names])
+    is_text = column.dtype != "category" and any(isinstance(value, str) for value in values)
+    return _sorted(labels) if is_text else labels
 
 
 def as_tidy_labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
@@ -63,9 +69,7 @@ def as_tidy_labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
             f"Column {name!r} has labels that look alike: {listing(twins)}. Merge them, as with "
             f".str.strip().str.lower(), or keep them apart with C({name}) or a Categorical."
         )
-    stripped = [label.strip() for label in labels.categories.tolist()]
-    tidy = labels.rename_categories(stripped)
-    return tidy if stripped == labels.categories.tolist() else tidy.set_categories(sorted(stripped))
+    return _sorted(labels.rename_categories(str.strip))
 
 
 def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
@@ -93,7 +97,7 @@ def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
 
 def as_numbers(name: str, column: "pd.Series[Any]", other_remedy: str = "") -> Array:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
-        return np.asarray(column.to_numpy(dtype=float, na_value=np.nan, copy=True))
+        return _widened(column)
     codes, values = _factorize(column)
     _refuse_dates(name, values)
     parsed = [_number(value) for value in values]
@@ -116,11 +120,35 @@ def as_booleans(name: str, column: "pd.Series[Any]") -> Any:
 
 def as_known_labels(column: "pd.Series[Any]", known: Iterable[str]) -> pd.Categorical:
     """Labels of new data, without their padding where the fitted ones had it removed."""
-    labels, known = as_labels(column), set(known)
+    known = set(known)
+    is_flag = known <= {"False", "True"}
+    labels = as_labels(as_booleans(str(column.name), column) if is_flag else column)
     names = labels.categories.tolist()
     return _categorical(
         labels.codes, [n.strip() if n.strip() in known and n not in known else n for n in names]
     )
+
+
+def _sorted(labels: pd.Categorical) -> pd.Categorical:
+    """Numbers held as text sort as numbers."""
+    levels = labels.categories.tolist()
+    key = float if all(NUMBER.fullmatch(level.strip()) for level in levels) else str
+    return labels.set_categories(pd.Index(sorted(levels, key=key), dtype=object))
+
+
+def _is_short_float(column: Any) -> bool:
+    return bool(column.dtype.kind == "f" and column.dtype.itemsize < 8)
+
+
+def _widened(column: Any) -> Array:
+    """In double precision. A single-precision 0.1 becomes 0.1, not 0.10000000149."""
+    values: Array = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if not _is_short_float(column):
+        return values
+    with np.errstate(all="ignore"):
+        power = 10 ** np.clip(6 - np.floor(np.log10(np.abs(values))), 0, 22)
+        typed = np.round(values * power) / power
+    return np.where(typed.astype(np.float32) == values, typed, values)
 
 
 def _factorize(column: "pd.Series[Any] | Array") -> tuple[Array, list[Any]]:
@@ -161,8 +189,10 @@ def _refuse_dates(name: str, values: list[Any]) -> None:
     sample = values[:: len(values) // 100 + 1]
     dates = [v for v in sample if isinstance(v, timelike) or LIKE_DATE.fullmatch(str(v).strip())]
     if 2 * len(dates) > len(sample):
+        span = f'data["{name}"]'
+        if not isinstance(dates[0], datetime.timedelta):
+            span = f'(pd.to_datetime({span}) - pd.Timestamp("2020-01-01"))'
         raise InputError(
             f"Column {name!r} holds dates or times, such as {listing(dates, 2)}. Make it a number, "
-            f'as with (pd.to_datetime(data["{name}"]) - pd.Timestamp("2020-01-01")).dt.days, '
-            f"or a factor with C({name})."
+            f"as with {span}.dt.days, or a factor with C({name})."
         )

@@ -1,7 +1,7 @@
 """The values of checked expressions, with what they learn from the fitted rows kept frozen."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Scope:
     frame: pd.DataFrame
     state: dict[str, Any]
     weights: Array | None = None  # how many observations each row stands for
+    checks_finite: bool = True
     spans_constant: bool = True  # whether a spline must leave the constant to another term
 
     def evaluate(self, expression: Expression) -> Array | Factor:
@@ -62,12 +63,11 @@ class Scope:
 
     def _value(self, node: ast.expr) -> Any:
         value = self._compute(node)
-        if isinstance(value, np.ndarray) and not np.isfinite(value).all():
+        if self.checks_finite and isinstance(value, np.ndarray) and not np.isfinite(value).all():
             bad = ~np.isfinite(value).reshape(len(value), -1).all(axis=1)
             raise InputError(
                 f"{ast.unparse(node)!r} is infinite or undefined at index "
-                f"{listing(self.frame.index[bad])}. Correct or drop those rows, or use another "
-                "transform, such as log1p(x)."
+                f"{listing(self.frame.index[bad])}. Correct or drop those rows."
             )
         return value
 
@@ -89,7 +89,11 @@ class Scope:
             case ast.UnaryOp(op, operand):
                 return self._operate(op, operand)
             case ast.Compare(left, [op], [right]):
-                return self._compare(op, self._value(left), self._value(right))
+                return self._compare(ast.unparse(node), op, self._value(left), self._value(right))
+            case ast.Call(ast.Name("where"), [condition, *branches], []):
+                # A branch may be undefined in the rows that do not take it.
+                values = map(replace(self, checks_finite=False)._value, branches)
+                return self._call("where", "", [self._value(condition), *values], {})
             case ast.Call(ast.Name(name), args, keywords):
                 options = {str(keyword.arg): self._value(keyword.value) for keyword in keywords}
                 return self._call(name, ast.unparse(node), [*map(self._value, args)], options)
@@ -103,16 +107,15 @@ class Scope:
             raise TypeError("&, | and ~ join comparisons, as in I((x > 1) & (z < 2))")
         return OPERATORS[type(op)](*values)
 
-    def _compare(self, op: ast.AST, left: Any, right: Any) -> Any:
+    def _compare(self, key: str, op: ast.AST, left: Any, right: Any) -> Any:
         if isinstance(right, pd.Categorical):
             left, right = right, left
         if not isinstance(left, pd.Categorical):
             return OPERATORS[type(op)](_numbers(left), _numbers(right))
         if not isinstance(op, ast.Eq | ast.NotEq) or np.ndim(right):
             raise TypeError("a factor can only be compared with a label, by == or !=")
-        if self.weights is not None:
-            _position(right, left.categories.tolist())
-        return OPERATORS[type(op)](left, label_of(right))
+        levels = self.learn(f"levels of {key}", left.remove_unused_categories().categories.tolist)
+        return OPERATORS[type(op)](with_levels(key, left, levels).codes, _position(right, levels))
 
     def _call(self, name: str, key: str, args: list[Any], options: dict[str, Any]) -> Any:
         if name in ROW_FUNCTIONS:
@@ -136,6 +139,8 @@ class Scope:
         if not isinstance(contrast, tuple):
             raise TypeError(f"the coding must be one of {', '.join(CODINGS)}")
         coding, *reference = contrast
+        if reference and coding not in ("Treatment", "Sum"):
+            raise TypeError(f"{coding} takes no argument")
         seen = self.learn(key, labels.remove_unused_categories().categories.tolist)
         return Factor(
             labels, getattr(patsy, coding)(*(seen[_position(r, seen)] for r in reference))
@@ -161,7 +166,8 @@ class Scope:
         lower_bound: Any = None,
         upper_bound: Any = None,
     ) -> Any:
-        x, degree = self._column(x), _spline_size("degree", degree, 0)
+        x, degree = self._column(x), _spline_size("degree", degree, 1)
+        _require_one_of(df, knots)
 
         def place() -> dict[str, Any]:
             if knots is not None:
@@ -199,6 +205,7 @@ class Scope:
         constraints: Any = None,
     ) -> Any:
         x = self._column(x)
+        _require_one_of(df, knots)
         if constraints not in (None, "center"):
             raise ValueError('constraints can only be "center"')
         centred = self.spans_constant or constraints is not None
@@ -252,8 +259,13 @@ def _position(label: object, levels: list[str]) -> int:
     return levels.index(label_of(label))
 
 
+def _require_one_of(df: Any, knots: Any) -> None:
+    if (df is None) == (knots is None):
+        raise TypeError("a spline takes either df= or knots=")
+
+
 def _spline_size(name: str, value: Any, least: int) -> int:
-    if value is None or value != int(value) or not least <= value <= limits.COLUMNS:
+    if value != int(value) or not least <= value <= limits.COLUMNS:
         raise ValueError(f"{name} must be a whole number from {least} to {limits.COLUMNS:,}")
     return int(value)
 

@@ -107,7 +107,10 @@ def parse_expression(code: str, columns: Collection[str]) -> Expression:
 
 def require_column(name: object, columns: Collection[str]) -> str:
     if not isinstance(name, str):
-        raise InputError(f"Expected the name of a column, not a {type(name).__name__}.")
+        raise InputError(
+            f"trials=, freq_weights= and by= take the name of a column, not {type(name).__name__}. "
+            "Put the values into the data as one column."
+        )
     if name not in columns:
         raise InputError(f"The data has no column {name!r}." + _column_hint(name, columns))
     return name

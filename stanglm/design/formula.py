@@ -88,8 +88,16 @@ def parse_formula(text: str, columns: Collection[str]) -> Formula:
         else:
             fixed.append((sign, piece))
     formula = Formula(
-        text, _response(sides[0], columns), _terms(fixed, columns), tuple(offsets), tuple(groups)
+        text,
+        _response(sides[0], columns),
+        _terms(fixed, columns),
+        tuple(dict.fromkeys(offsets)),
+        tuple(groups),
     )
+    spellings = {frozenset(group.by): group.name for group in groups}
+    for group in groups:
+        if (other := spellings[frozenset(group.by)]) != group.name:
+            raise InputError(f"{group.name} and {other} are the same groups. Write them one way.")
     on_right = formula.fixed.expressions + formula.groupers
     if formula.response.tree in [e.tree for e in on_right] or formula.response in on_right:
         raise InputError(f"The response {formula.response.code!r} is also a predictor. Remove it.")

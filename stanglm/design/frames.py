@@ -29,7 +29,8 @@ class ResponseOptions:
 def as_frame(data: object) -> pd.DataFrame:
     if isinstance(data, Mapping):
         try:
-            data = pd.DataFrame(dict(data))
+            one_row = len(data) and all(map(pd.api.types.is_scalar, data.values()))
+            data = pd.DataFrame([dict(data)] if one_row else dict(data))
         except (ValueError, TypeError) as error:
             raise InputError(f"data must hold columns of one length: {error}.") from None
     elif hasattr(data, "to_pandas"):
@@ -43,6 +44,8 @@ def as_frame(data: object) -> pd.DataFrame:
 
 
 def column_of(frame: pd.DataFrame, name: object) -> "pd.Series[Any]":
+    if isinstance(name, str) and name in frame.index.names and name not in frame:
+        raise InputError(f"{name!r} is in the index. Make it a column with reset_index().")
     column = frame[require_column(name, frame.columns)]
     if column.ndim > 1:
         raise InputError(f"The data has more than one column named {name!r}. Rename or drop one.")

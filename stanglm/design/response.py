@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stanglm.arrays import Array
-from stanglm.design.columns import TRUTH, as_labels, label_of, loose
+from stanglm.design.columns import TRUTH, VOCABULARIES, as_labels, label_of, loose
 from stanglm.design.evaluation import Factor, Scope
 from stanglm.design.expressions import Expression
 from stanglm.design.frames import ResponseOptions, require_counts
@@ -52,11 +52,10 @@ def _binary(name: str, labels: pd.Categorical, success: object) -> tuple[Array, 
     keys = [loose(level) for level in levels[:1000]]
     if len(levels) == 2 and keys[0] == keys[1] and keys[0] not in TRUTH and success in levels:
         keys = levels  # two outcomes that differ in case alone, such as Aa and aa
-    truths = [TRUTH.get(key) for key in keys]
     wanted = label_of(True if success is None else success)
     wanted = wanted if wanted in keys else loose(wanted)
-    if None not in truths and wanted in TRUTH:
-        is_success = [truth == TRUTH[wanted] for truth in truths]
+    if wanted in TRUTH and any(set(keys) <= set(words) for words in VOCABULARIES):
+        is_success = [TRUTH[key] == TRUTH[wanted] for key in keys]
     elif len(set(keys)) > 2:
         raise InputError(
             f"A binary response has two outcomes, but {name!r} has {listing(levels)}. For "

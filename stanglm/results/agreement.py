@@ -15,6 +15,7 @@ from stanglm.results.posterior import Posterior
 STATISTICS = ["mean", "sd", "5%", "95%"]
 FAMILY_WISE = 0.01
 PRECISION, EFFECT_PRECISION = 0.05, 0.1  # the most joint error of a mean, in posterior sds
+UNMIXED_R_HAT = 1.05
 WINDOW = 0.02  # of probability on each side of a quantile, over which its density is measured
 
 
@@ -87,6 +88,9 @@ def judge(runs: Mapping[str, Measured]) -> tuple[str, str, pd.DataFrame]:
     table["z"] = (table["value"] - table["reference"]) / table["mcse"]
     limit, size = -special.ndtri(FAMILY_WISE / 2 / len(table)), table["z"].abs().fillna(0)
     method, parameter, statistic = size.idxmax()
+    # Chains that are far from mixing have no valid errors, so they cannot show a difference.
+    mixed = [name for name, run in runs.items() if run.diagnostics.max_r_hat <= UNMIXED_R_HAT]
+    significant = first in mixed and any(size[name].max() > limit for name in mixed[1:])
     largest = (
         f"The largest of {len(table):,} differences is {size.max():.1f} Monte Carlo errors, "
         f"between {first} and {method} in the {statistic} of {parameter!r}; the limit at a "
@@ -97,7 +101,7 @@ def judge(runs: Mapping[str, Measured]) -> tuple[str, str, pd.DataFrame]:
         for name, run in runs.items()
         if not run.diagnostics.ok
     ]
-    if size.max() > limit:
+    if significant:
         return "disagree", " ".join([largest, *troubles]), table
     for name, run in others:
         joint = reference.imprecision + run.imprecision

@@ -30,14 +30,14 @@ class Replicates:
     observed: Array
     replicated: Array
 
+    @np.errstate(all="ignore")  # a vague prior alone can overflow
     def table(self, prob: float) -> pd.DataFrame:
         require_mass(prob)
         table = estimates_table(self.replicated, prob, pd.Index(self.names, name="statistic"))
         table.insert(0, "observed", self.observed.mean(axis=1))
         tied = np.isclose(self.replicated, self.observed, rtol=1e-12, atol=0)
-        return table.assign(
-            p_value=np.where(tied, 0.5, self.replicated > self.observed).mean(axis=1)
-        )
+        side = np.where(tied, 0, np.sign(self.replicated - self.observed))
+        return table.assign(p_value=(1 + side.mean(axis=1)) / 2)
 
 
 def replicate(posterior: Posterior, seed: int) -> Replicates:

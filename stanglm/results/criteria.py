@@ -56,9 +56,14 @@ def total_and_error(pointwise: Array, copies: Array) -> tuple[float, float]:
     )
 
 
-def elpd_of(posterior: Posterior, held_out: Array, in_sample: Array) -> ELPD:
+def elpd_of(
+    posterior: Posterior, held_out: Array, in_sample: Array, group: Array | None = None
+) -> ELPD:
+    """Where whole groups were held out, they are the independent units of the standard error."""
     copies = posterior.design.response.copies
     elpd, se = total_and_error(held_out, copies)
+    if group is not None:
+        se = total_and_error(np.bincount(group, copies * held_out), np.ones(group.max() + 1))[1]
     pointwise = pd.Series(held_out, index=posterior.design.frame.index, name="elpd_i")
     return ELPD(elpd, se, float(copies @ in_sample) - elpd, pointwise)
 
@@ -114,6 +119,7 @@ def dic(posterior: Posterior) -> DIC:
     return DIC(mean + p, p)
 
 
+@np.errstate(all="ignore")  # a vague prior alone can overflow
 def r2(posterior: Posterior, prob: float) -> "pd.Series[float]":
     """In each draw, the variance of the means over that plus the mean variance about them."""
     require_mass(prob)
@@ -136,13 +142,9 @@ def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
     (first_name, first), *others = posteriors.items()
     for name, other in others:
         a, b = first.design, other.design
-        shared = [
-            c for c in a.frame if c in b.frame and a.frame[c].dtype == b.frame[c].dtype == float
-        ]
-        if not a.frame.index.equals(b.frame.index) or not a.frame[shared].equals(b.frame[shared]):
+        if fault := _different_rows(a.frame, b.frame):
             fault = (
-                f"were fitted to different rows ({len(a.frame):,} and {len(b.frame):,}). Drop the "
-                "incomplete rows first, and fit both to that one table"
+                f"were fitted to different rows: {fault}. Fit both to one table of complete rows"
             )
         elif any(
             not np.array_equal(getattr(a.response, x), getattr(b.response, x))
@@ -154,6 +156,28 @@ def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
         else:
             continue
         raise InputError(f"{first_name!r} and {name!r} {fault}.")
+
+
+def _different_rows(a: pd.DataFrame, b: pd.DataFrame) -> str | None:
+    if len(a) != len(b):
+        return f"{len(a):,} and {len(b):,} of them"
+    # A saved fit holds an unusual index as text.
+    if not a.index.equals(b.index) and list(map(str, a.index)) != list(map(str, b.index)):
+        return "their indexes differ"
+    for name in a.columns.intersection(b.columns):
+        # A column may have been rescaled, which keeps its order.
+        if a[name].dtype == b[name].dtype == float and _reordered(
+            a[name].to_numpy(), b[name].to_numpy()
+        ):
+            return f"column {name!r} differs"
+    return None
+
+
+def _reordered(first: Array, second: Array) -> bool:
+    if np.array_equal(first, second):
+        return False
+    steps = np.diff(second[np.lexsort([second, first])])
+    return bool((steps < 0).any())
 
 
 def ranking(scores: Mapping[Any, Any], copies: Array) -> pd.DataFrame:

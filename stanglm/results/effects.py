@@ -14,6 +14,7 @@ from stanglm.design.build import Design
 from stanglm.design.columns import as_labels, as_tidy_labels, label_of
 from stanglm.design.evaluation import Scope
 from stanglm.design.frames import as_frame, column_of, distinct_frame
+from stanglm.design.predictors import Predictors
 from stanglm.design.response import trials_and_copies
 from stanglm.errors import DataWarning, InputError, listing, require_choice, warn
 from stanglm.results.posterior import Posterior
@@ -46,16 +47,24 @@ class Population:
         )
         return replace(self, frame=self.frame.iloc[rows], shares=shares)
 
-    def predictor(self, name: str, values: Any) -> Predictor:
-        """For the rows with column `name` set to `values`."""
-        frame = self.frame.copy(deep=False)
+    def encoded(self, name: str, values: Any) -> Predictors:
+        """The rows with column `name` set to `values`. A predictor's change keeps their groups."""
+        design, frame = self.posterior.design, self.frame.copy(deep=False)
         frame[name] = values
-        predictors = self.posterior.design.encode(frame, self.groups == "fitted")
+        if self.groups != "fitted" or not _also_groups(design, name):
+            return design.encode(frame, self.groups == "fitted")
+        changed, own = design.encode(frame, with_groups=False), design.encode(self.frame)
+        pairs = zip(own.groupings, changed.groupings, strict=True)
+        return replace(changed, groupings=tuple(replace(g, Z=new.Z) for g, new in pairs))
+
+    def predictor(self, predictors: Predictors) -> Predictor:
         return Predictor(self.posterior.model, self.posterior.flat, predictors, self.groups)
 
     def mean_at(self, name: str, value: Any) -> Array:
         """`value` is a clean array of length one."""
-        predictor = self.predictor(name, value.take(np.zeros(len(self.frame), dtype=int)))
+        predictor = self.predictor(
+            self.encoded(name, value.take(np.zeros(len(self.frame), dtype=int)))
+        )
         total = rows_by_draws(len(self.levels), self.posterior, fill=0)
         for span in predictor.blocks(len(self.frame), "Averaging"):
             total += self.shares[:, span] @ predictor.mean(span)
@@ -69,10 +78,27 @@ class Population:
             step = np.minimum(step, 1e-6 * np.where(x > 0, x, np.inf))
         step = np.maximum(step, 8 * np.abs(np.spacing(x)))
         inside = (fitted.min() <= x) & (x <= fitted.max()) & (np.ptp(fitted) > 0)
-        low = np.where(inside, np.maximum(x - step, fitted.min()), x - step)
-        high = np.where(inside, np.minimum(x + step, fitted.max()), x + step)
-        below, above = self.predictor(name, low), self.predictor(name, high)
-        shares = sparse.csc_array(self.shares.multiply(1 / (high - low)))
+        floor, ceiling = (
+            np.where(inside, fitted.min(), -np.inf),
+            np.where(inside, fitted.max(), np.inf),
+        )
+
+        def around(step: Array) -> tuple[Predictors, Predictors, Array, Array]:
+            low, high = np.maximum(x - step, floor), np.minimum(x + step, ceiling)
+            first, second = self.encoded(name, low), self.encoded(name, high)
+            change = np.column_stack([second.X - first.X, second.offset - first.offset])
+            return first, second, high - low, change / (high - low)[:, None]
+
+        first, second, width, rates = around(step)
+        usual = np.append(self.posterior.model.moments.unit, 1) / (fitted.std() or 1)
+        instability = np.abs(around(4 * step)[3] - rates).mean(axis=0)
+        if (instability > 0.05 * np.abs(rates).mean(axis=0) + 0.01 * usual).any():
+            raise InputError(
+                f"The slope in {name!r} is infinite in some rows, as that of sqrt(x) is at 0. "
+                "Give values=[a, b]."
+            )
+        below, above = self.predictor(first), self.predictor(second)
+        shares = sparse.csc_array(self.shares.multiply(1 / width))
         total = rows_by_draws(len(self.levels), self.posterior, fill=0)
         for span in below.blocks(len(x), "Averaging"):
             total += shares[:, span] @ (above.mean(span) - below.mean(span))
@@ -126,7 +152,11 @@ def population(
     posterior: Posterior, by: str | None, data: object, groups: str, without: str | None
 ) -> Population:
     design = posterior.design
-    names = [n for n in design.formula.predictor_columns(groups == "fitted") if n != without]
+    names = [
+        n
+        for n in design.formula.predictor_columns(groups == "fitted")
+        if n != without or _also_groups(design, n)
+    ]
     counts = design.options.count_columns
     if data is None:
         frame, split = design.frame, None if by is None else posterior.fitted_column(by)
@@ -147,6 +177,11 @@ def population(
     share = weights / np.bincount(labels.codes, weights)[labels.codes]
     shares = sparse.csc_array((share, (labels.codes.astype(int), pattern)))
     return Population(posterior, distinct, shares, labels.categories.tolist(), groups)
+
+
+def _also_groups(design: Design, name: str) -> bool:
+    is_grouper = any(name in expression.columns for expression in design.formula.groupers)
+    return is_grouper and name in design.formula.predictor_columns(with_groups=False)
 
 
 def factor_levels(design: Design, name: str) -> list[Any] | None:

@@ -76,6 +76,11 @@ def mle(posterior: Posterior) -> Any:
     design = posterior.design
     if design.predictors.groupings:
         raise InputError("mle() is for a model without group terms, which statsmodels' GLM lacks.")
+    if np.linalg.cond(posterior.model.moments.uncentred_root) > 1e14:
+        raise InputError(
+            "statsmodels cannot tell the columns apart. They are collinear, or a predictor is far "
+            "from its origin or in extreme units: use scale(x)."
+        )
     rows = design.response
     cells = len(rows) * len(design.columns)
     limits.require_within(limits.ARRAY_CELLS // 4, cells, "Rows times columns", "Use fit_map().")
@@ -85,4 +90,8 @@ def mle(posterior: Posterior) -> Any:
     if design.options.trials:
         y = pd.DataFrame({"successes": y, "failures": rows.trials - rows.y})
     offset = design.predictors.offset[rows.pattern]
-    return posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
+    try:
+        with np.errstate(all="ignore"):
+            return posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
+    except ValueError as error:
+        raise InputError(f"statsmodels found no maximum of the likelihood ({error}).") from error

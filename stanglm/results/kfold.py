@@ -47,7 +47,8 @@ def kfold(
             future.cancel()
     if problems:
         warn(f"{len(problems)} of {folds.k} refits had a problem. {problems[0]}", SamplingWarning)
-    return elpd_of(posterior, held_out, _log_predictive(model, posterior.flat, model.response))
+    in_sample = _log_predictive(model, posterior.flat, model.response)
+    return elpd_of(posterior, held_out, in_sample, None if by is None else folds.first)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,11 @@ def by_arviz(kind: str, posterior: Posterior, parameters: str | Sequence[str] | 
     )
     options: dict[str, Any] = {
         "trace": {"col_wrap": columns, "visuals": {"trace": {"linewidth": 0.5, "alpha": 0.7}}},
-        "autocorr": {"col_wrap": columns, "max_lag": min(30, posterior.values.shape[1] - 1)},
+        "autocorr": {
+            "col_wrap": columns,
+            "max_lag": min(30, posterior.values.shape[1] - 1),
+            "visuals": {"credible_interval": False},  # ArviZ sizes it by the lags, not the draws
+        },
         "pair": {"visuals": {"scatter": {"size": 3, "alpha": 0.2}}},
         "forest": {
             "combined": True,
@@ -94,6 +98,8 @@ def by_arviz(kind: str, posterior: Posterior, parameters: str | Sequence[str] | 
         )
         figure: Figure = drawn.viz["figure"].item()
         if kind == "forest":
+            figure.axes[0].set_axis_off()
+            figure.axes[-1].set_ymargin(0.5 / len(names))
             figure.axes[-1].axvline(0, color="0.6", linewidth=0.8, zorder=0)
             figure.axes[-1].set_xlabel("median, with 50% and 95% intervals")
     return _as_text(figure)
@@ -194,7 +200,7 @@ def predictions(
         )
         axes.set(xlabel=name, ylabel=label, title=f"Mean with its {100 * prob:g}% interval")
         if by is not None:
-            axes.legend(axes.lines, rows.levels, title=by, frameon=False)
+            figure.legend(axes.lines, rows.levels, title=by, loc="outside right", frameon=False)
     return _as_text(figure)
 
 
@@ -203,13 +209,9 @@ def check(replicates: Replicates) -> Figure:
     with plt.rc_context(STYLE):
         figure, panels = _grid(len(table))
         for axes, row, draws in zip(panels, table.itertuples(), replicates.replicated, strict=True):
-            values = np.unique(draws[np.isfinite(draws)])
-            edges = (
-                np.histogram_bin_edges(values, 30)
-                if len(values) > 60 or len(values) < 2
-                else np.r_[values, values[-1] + np.diff(values).min()] - np.diff(values).min() / 2
+            axes.hist(
+                draws, _bin_edges(draws), color="C0", alpha=0.6, label="simulated from the fit"
             )
-            axes.hist(draws, list(edges), color="C0", alpha=0.6, label="simulated from the fit")
             axes.axvline(row.observed, color="k", label="observed")
             axes.set(
                 xlabel=row.Index.replace(" (", "\n("), title=f"p = {row.p_value:.2f}", yticks=[]
@@ -225,6 +227,15 @@ def check(replicates: Replicates) -> Figure:
 
 def _draws(posterior: Posterior, names: list[str]) -> Array:
     return posterior.values[:, :, pd.Index(posterior.model.layout.names).get_indexer(names)]
+
+
+def _bin_edges(draws: Array) -> list[float]:
+    """One bin for each value of a statistic that has few, since a finer grid would leave gaps."""
+    values = np.unique(draws[np.isfinite(draws)].astype(np.float32)).astype(float)
+    if not 1 < len(values) <= 60:
+        return list(np.histogram_bin_edges(values, 30))
+    half = np.diff(values).min() / 2
+    return [*(values - half), values[-1] + half]
 
 
 def _grid_size(count: int) -> tuple[float, float]:

@@ -33,7 +33,7 @@ class _Prediction:
         require_choice("groups", request.groups, GROUPS)
         require_choice("new_groups", request.new_groups, ("error", "sample"))
         design, with_groups = posterior.design, request.groups == "fitted"
-        self.kind, self.rng = request.kind, generator(request.seed, "outcomes")
+        self.kind, stream = request.kind, "outcomes"
         if request.data is None:
             self.index, self.complete = design.frame.index, np.ones(len(design.frame), dtype=bool)
             predictors, self.pattern = design.predictors, design.response.pattern
@@ -45,12 +45,19 @@ class _Prediction:
             )
             frame = design.new_frame(request.data, names + trials)
             self.index, self.complete = frame.index, frame.notna().all(axis=1).to_numpy()
+            # Other rows get other noise, so that two calls can be compared or added.
+            stream += (
+                f" {pd.util.hash_pandas_object(frame).sum()}" if self.kind == "outcome" else ""
+            )
             frame = frame[self.complete]
             distinct, self.pattern = distinct_frame(frame[names])
             predictors = design.encode(distinct, with_groups)
             self.trials = trials_and_copies(frame, design.options)[0]
-        rng = generator(request.seed, "new groups") if request.new_groups == "sample" else None
-        self.predictor = Predictor(posterior.model, posterior.flat, predictors, request.groups, rng)
+        self.rng = generator(request.seed, stream)
+        seed = request.seed if request.new_groups == "sample" else None
+        self.predictor = Predictor(
+            posterior.model, posterior.flat, predictors, request.groups, seed
+        )
 
     def draws(self, rows: Array) -> Array:
         """For these of the complete rows."""

@@ -9,12 +9,13 @@ from stanglm.design.predictors import Predictors, Response
 from stanglm.errors import InputError, listing
 from stanglm.model.posterior import Model
 from stanglm.progress import tracked_blocks
+from stanglm.runs import generator
 
 GROUPS = ("fitted", "zero", "marginal")
 
 
 class Predictor:
-    """Its arrays are (rows, draws). With `rng`, unseen groups are drawn from the population."""
+    """Its arrays are (rows, draws). With a `seed`, unseen groups are drawn from the population."""
 
     def __init__(
         self,
@@ -22,7 +23,7 @@ class Predictor:
         values: Array,
         predictors: Predictors,
         groups: str = "fitted",
-        rng: np.random.Generator | None = None,
+        seed: int | None = None,
     ) -> None:
         layout = model.layout
         self.family, self.predictors, self.n_draws = model.family, predictors, len(values)
@@ -39,7 +40,7 @@ class Predictor:
                 zip(layout.groupings, predictors.groupings, strict=True)
             ):
                 known = effects.T[model.design.effect_slices[k]].reshape(*fitted.shape, -1)
-                new = self._new_effects(k, wanted.levels[len(fitted.levels) :], rng)
+                new = self._new_effects(k, wanted.levels[len(fitted.levels) :], seed)
                 parts += [part for pair in zip(known, new, strict=True) for part in pair]
             self.effects = np.concatenate(parts, out=np.empty((predictors.n_effects, len(values))))
 
@@ -86,19 +87,19 @@ class Predictor:
         )
         return np.asarray(variance).clip(0)
 
-    def _new_effects(
-        self, term: int, labels: tuple[str, ...], rng: np.random.Generator | None
-    ) -> Array:
+    def _new_effects(self, term: int, labels: tuple[str, ...], seed: int | None) -> Array:
         grouping = self.predictors.groupings[term]
         if not labels:
             return np.empty((len(grouping.columns), 0, self.n_draws))
-        if rng is None:
+        if seed is None:
             raise InputError(
                 f"{grouping.factor!r} has groups that were not in the fit: {listing(labels)}. Draw "
                 'them from the population with predict(new_groups="sample"), or average over all '
                 'groups with groups="marginal".'
             )
         variances, axes = np.linalg.eigh(self.covariances[term])
-        noise = rng.standard_normal((*variances.shape, len(labels)))
+        # A stream for each label, so that a group is the same, and two differ, across calls.
+        streams = (generator(seed, f"new group {term} {label}") for label in labels)
+        noise = np.stack([rng.standard_normal(variances.shape) for rng in streams], axis=2)
         effects: Array = axes * np.sqrt(np.maximum(variances, 0))[:, None] @ noise
         return effects.transpose(1, 2, 0)

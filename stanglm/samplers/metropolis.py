@@ -98,8 +98,11 @@ def metropolis_hastings(
 
     `initial` is one point, or one for each chain. Warm-up is 1,000 steps unless given.
     """
-    if not (hasattr(proposal, "draw") and hasattr(proposal, "log_density")):
-        raise InputError("A proposal needs draw(current, rng) and log_density(proposed, current).")
+    if isinstance(proposal, type) or not all(hasattr(proposal, m) for m in ("draw", "log_density")):
+        raise InputError(
+            "A proposal is an object, such as RandomWalk(), with the methods draw(current, rng) "
+            "and log_density(proposed, current)."
+        )
     settings, log_density = chain_settings(chains, draws, warmup, seed), checked(log_density)
     own = copy.deepcopy(proposal) if hasattr(proposal, "adapt") else proposal
     state = starting_state(log_density, initial, settings)

@@ -178,10 +178,8 @@ def _group_scheme(coordinates: Coordinates, method: str, rng: np.random.Generato
             steps.append(IndependenceByGroup(coordinates, term))
         else:  # the finer terms can follow only a move of all its groups at once
             block = slice(n_main + span.start, n_main + span.stop)
-            steps += [
-                MetropolisStep(density, CrankNicolson(), block),
-                RandomWalkByGroup(coordinates, term),
-            ]
+            steps.append(MetropolisStep(density, CrankNicolson(), block))
+        steps.append(RandomWalkByGroup(coordinates, term))
     calls = 3 * len(steps)
     if method == "gibbs":
         steps += [SliceSweep(density, n_main), *steps]

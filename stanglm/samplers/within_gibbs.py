@@ -80,7 +80,7 @@ class IndependenceByGroup(_GroupStep):
 
 
 class RandomWalkByGroup(_GroupStep):
-    """Holds every other term fixed, so it serves a term that finer ones cross."""
+    """Holds every other term fixed, so it serves crossed terms, and groups far from normal."""
 
     def __init__(self, coordinates: Coordinates, term: int) -> None:
         super().__init__(coordinates, term, range(term, term + 1))

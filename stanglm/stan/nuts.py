@@ -13,7 +13,7 @@ from stanglm.progress import progress_bar
 from stanglm.runs import Run, Settings, generator
 from stanglm.stan.data import stan_data
 from stanglm.stan.executables import CompiledProgram
-from stanglm.stan.processes import call_stan, workspace
+from stanglm.stan.processes import call_stan, read_table, workspace
 from stanglm.stan.programs import program_for
 
 PROBES = 128
@@ -66,17 +66,19 @@ def attempts(
         for plan in plans(coordinates, rng):
             if settings.warmup is not None:
                 plan = replace(plan, warmup=settings.warmup)
-            table = _sample(executable, folder, plan, settings, int(rng.integers(2**31)))
-            positions = np.ascontiguousarray(table[..., 7 : 7 + coordinates.size])
-            diverging = table[..., 5] > 0
-            del table
+            seed = int(rng.integers(2**31))
+            positions, diverging = _sample(
+                executable, folder, plan, settings, seed, coordinates.size
+            )
             yield Run(coordinates.report(positions), diverging, str(plan), program)
 
 
 def _sample(
-    executable: CompiledProgram, folder: Path, plan: Plan, settings: Settings, seed: int
-) -> Array:
-    """Stan's table, (chains, draws, columns): seven of its own, then the position."""
+    executable: CompiledProgram, folder: Path, plan: Plan, settings: Settings, seed: int, size: int
+) -> tuple[Array, Array]:
+    """The positions, (chains, draws, size), and which transitions diverged."""
+    positions = np.empty((settings.chains, settings.draws, size))
+    diverging = np.empty(positions.shape[:2], dtype=bool)
     adapts = plan.acceptance is not None and plan.warmup > 0
     options: dict[str, Any] = (
         {"adapt_delta": plan.acceptance} if adapts else {"adapt_engaged": False}
@@ -84,7 +86,7 @@ def _sample(
     lines = settings.chains * (settings.draws + plan.warmup // plan.thin)
     with progress_bar(lines, "Sampling", settings.progress) as bar:
 
-        def run() -> Array:
+        def run() -> None:
             fit = executable.sample(
                 folder / "data.json",
                 chains=settings.chains,
@@ -100,18 +102,21 @@ def _sample(
                 step_size=plan.step_size,
                 max_treedepth=plan.max_depth,
                 output_dir=folder,
+                sig_figs=6,  # ample for a standard normal, and quicker to write and read
                 show_progress=False,
                 **options,
             )
-            return np.swapaxes(fit.draws(), 0, 1)
+            first = fit.column_names.index("energy__") + 1
+            for chain, path in enumerate(fit.csv_files):
+                table = read_table(path, settings.draws)
+                positions[chain] = table[:, first : first + size]
+                diverging[chain] = table[:, fit.column_names.index("divergent__")]
 
         count = _line_counter(folder)
-        table = call_stan(
-            run, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n))
-        )
+        call_stan(run, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n)))
     for output in folder.glob(f"{executable.name}-*"):
         output.unlink()
-    return table
+    return positions, diverging
 
 
 def _line_counter(folder: Path) -> Callable[[], int]:

@@ -8,7 +8,7 @@ from stanglm.model.coordinates import Coordinates
 from stanglm.model.layout import Parameters
 from stanglm.stan.data import stan_data
 from stanglm.stan.executables import compiled
-from stanglm.stan.processes import call_stan, workspace, write_json
+from stanglm.stan.processes import call_stan, read_table, workspace, write_json
 from stanglm.stan.programs import program_for
 
 
@@ -35,7 +35,7 @@ def optimize(coordinates: Coordinates, start: Parameters) -> Parameters:
                 output_dir=folder,
             )
             found = [name.split("[")[0] in ("b", "z", "t") for name in fit.column_names]
-            return np.asarray(fit.optimized_params_np)[found]
+            return read_table(fit.csv_file, 1)[0, found]
 
         position = call_stan(run, folder)
     if not np.isfinite(position).all():

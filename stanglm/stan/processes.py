@@ -16,7 +16,9 @@ from typing import Any, TypeVar
 import numpy as np
 import orjson
 import psutil
+from cmdstanpy.utils import stancsv
 
+from stanglm.arrays import Array
 from stanglm.errors import StanError
 from stanglm.progress import progress_bar
 from stanglm.stan import worker
@@ -78,6 +80,21 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_bytes(orjson.dumps(content, np.ascontiguousarray, orjson.OPT_SERIALIZE_NUMPY))
 
 
+def read_table(path: str, rows: int) -> Array:
+    """The last rows of a CSV file of Stan's, in a fraction of the memory that CmdStanPy takes."""
+    with Path(path).open("rb") as file:
+        lines = [line for line in file if line.endswith(b"\n") and not line.startswith(b"#")][1:]
+    if len(lines) < rows:
+        raise ValueError(f"Its output has {len(lines):,} of {rows:,} rows.")
+    return _parse(lines[-rows:])
+
+
+def _parse(csv_bytes_list: list[bytes]) -> Array:
+    return (
+        np.loadtxt(csv_bytes_list, delimiter=",", ndmin=2) if csv_bytes_list else np.empty((0, 0))
+    )
+
+
 def call_stan(
     call: Callable[[], Result], folder: Path, tick: Callable[[], object] = lambda: None
 ) -> Result:
@@ -86,7 +103,7 @@ def call_stan(
     CmdStanPy neither stops its chains on an interrupt nor holds back the queued ones, so the
     call runs in a thread while this one stays free to kill them.
     """
-    with _QUIET, ThreadPoolExecutor(1) as pool:
+    with _TAMED, ThreadPoolExecutor(1) as pool:
         future = pool.submit(call)
         try:
             while not wait([future], timeout=0.2).done:
@@ -125,29 +142,36 @@ def _diagnosis(error: Exception, folder: Path) -> str:
     )
 
 
-class _Quiet:
-    """While any thread is inside: CmdStanPy logs nothing. After: its variable is as it was."""
+class _Tamed:
+    """Adjusts CmdStanPy while any thread is inside, and restores it afterwards.
+
+    It would log what the diagnostics report, leave a variable in the environment, and parse with
+    polars where that is installed, which hangs in a forked process.
+    """
 
     VARIABLE = "STAN_NUM_THREADS"
 
     def __init__(self) -> None:
         self.lock, self.users = threading.Lock(), 0
-        self.before: str | None = None
+        self.variable: str | None = None
+        self.parser = stancsv.csv_bytes_list_to_numpy
         logging.getLogger("cmdstanpy").addFilter(lambda record: not self.users)
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.before = os.environ.get(self.VARIABLE)
+                self.variable = os.environ.get(self.VARIABLE)
+                stancsv.csv_bytes_list_to_numpy = _parse
             self.users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
+                stancsv.csv_bytes_list_to_numpy = self.parser
                 os.environ.pop(self.VARIABLE, None)
-                if self.before is not None:
-                    os.environ[self.VARIABLE] = self.before
+                if self.variable is not None:
+                    os.environ[self.VARIABLE] = self.variable
 
 
-_QUIET = _Quiet()
+_TAMED = _Tamed()

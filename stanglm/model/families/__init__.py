@@ -17,5 +17,5 @@ def find_family(name: str, link: str | None) -> Family:
     name = "binomial" if name == "bernoulli" else name
     by_link = {family.link: family for family in FAMILIES if family.name == name}
     if link is not None:
-        require_choice("link", link, by_link)
+        require_choice(f"For family={name!r}, link", link, by_link)
     return by_link[link or next(iter(by_link))]

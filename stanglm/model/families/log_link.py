@@ -92,9 +92,10 @@ class NegativeBinomial(Poisson):
         excess = max(copies @ (start.resid_response**2 - y) / (copies @ start.mu**2), 0.05)
         rows = np.repeat(np.arange(len(y)), copies.astype(int))  # it takes no weights
         model = sm.NegativeBinomial(y.iloc[rows], X.iloc[rows], offset=offset[rows])
-        options = {"maxiter": 1000, "disp": False}
-        near = model.fit([*start.params, excess], gtol=1e-8, warn_convergence=False, **options)
-        return model.fit(near.params, "newton", **options) if near.params.iloc[-1] > 1e-4 else near
+        options = {"maxiter": 1000, "disp": False, "warn_convergence": False}
+        near = model.fit([*start.params, excess], gtol=1e-8, skip_hessian=True, **options).params
+        # Newton's method would step past a dispersion of zero.
+        return model.fit(near, "newton" if near.iloc[-1] > 1e-4 else "bfgs", **options)
 
 
 class Gamma(LogLink):

@@ -1,0 +1,37 @@
+"""One timed fit: python peer_bambi.py DATA FORMULA FAMILY LINK default|tuned|first OUTPUT
+
+"first" prints a summary instead, to time a new process.
+"""
+
+import sys
+import time
+
+import arviz
+import bambi
+import numpy as np
+import pandas as pd
+
+path, formula, family, link, mode, output = sys.argv[1:]
+data = pd.read_csv(path)
+
+
+def fit(**options):
+    model = bambi.Model(formula, data, family=family.replace("binomial", "bernoulli"), link=link)
+    if mode == "tuned":
+        options["nuts"] = {"adaptation": "low_rank"}
+    return model.fit(
+        inference_method="nutpie", chains=4, cores=2, random_seed=1, progressbar=False, **options
+    )
+
+
+if mode == "first":
+    print(arviz.summary(fit()))
+else:
+    fit(draws=2, tune=2)  # compiles
+    print("ready", flush=True)
+    start = time.perf_counter()
+    posterior = fit().posterior
+    seconds = time.perf_counter() - start
+    print("finished", flush=True)
+    draws = [v.transpose(..., "chain", "draw").values.ravel() for v in posterior.data_vars.values()]
+    np.concatenate([[seconds], *draws]).tofile(output)

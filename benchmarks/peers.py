@@ -1,0 +1,143 @@
+"""stanglm beside rstanarm and Bambi, in one run: python -m benchmarks.peers [CASE ...]
+
+The peers are installed into build/peers on first use. Nothing else should be running.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import stanglm
+from benchmarks.cases import CASES, all_draws, least_ess, load
+
+HERE = Path(__file__).parent
+HOME = HERE.parent / "build" / "peers"
+PEERS = {
+    "rstanarm": [HOME / "bin/Rscript", HERE / "peer_rstanarm.R"],
+    "Bambi": [HOME / "bin/python", HERE / "peer_bambi.py"],
+}
+ENVIRONMENT = {**os.environ, "PATH": f"{HOME / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+DRAWS = 4000
+# A peer is stopped once it could not score a quarter of ours even with every draw effective.
+LEAD, SHORTEST_CAP = 4, 45
+
+
+def install_peers():
+    if not (HOME / "installed").exists():
+        conda = [sys.executable, HERE / "conda_install.py", HOME]
+        subprocess.run([*conda, "r-rstanarm", "python 3.13.*", "pip"], check=True)
+        subprocess.run(
+            [HOME / "bin/python", "-m", "pip", "install", "-q", "bambi", "nutpie"], check=True
+        )
+        (HOME / "installed").touch()
+
+
+def our_score(formula, data, options):
+    """The median of three fits if they are quick, and the last of them."""
+    stanglm.fit_glm(formula, data, draws=2, warmup=0, **options)  # compiles
+    scores = []
+    for seed in (1, 2, 3):
+        start = time.perf_counter()
+        fit = stanglm.fit_glm(formula, data, seed=seed, cores=2, **options)
+        seconds = time.perf_counter() - start
+        scores.append(least_ess(all_draws(fit)) / seconds)
+        if seconds > 5:
+            break
+    return float(np.median(scores)), fit
+
+
+def peer_score(command, output, cap):
+    """The score, and whether it is only a bound because the cap was hit. NaN if the peer fails."""
+    output.unlink(missing_ok=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(
+        [*command, output], env=ENVIRONMENT, start_new_session=True, **pipes
+    ) as process:
+        timer = threading.Timer(cap, os.killpg, (process.pid, signal.SIGKILL))
+        for line in process.stdout:
+            if line.strip() in ("ready", "finished"):
+                timer.start() if line.strip() == "ready" else timer.cancel()
+        timer.cancel()
+    if process.returncode == -signal.SIGKILL:
+        return DRAWS / cap, True
+    with suppress(FileNotFoundError, ValueError):
+        written = np.fromfile(output)
+        return least_ess(written[1:].reshape(-1, 4, DRAWS // 4)) / written[0], False
+    return np.nan, False
+
+
+def run_case(name, folder):
+    formula, data, options = load(name)
+    data.to_csv(folder / "data.csv", index=False)
+    ours, fit = our_score(formula, data, options)
+    row = {
+        "stanglm": f"{ours:,.0f}",
+        "cross-check": fit.crosscheck("mh").verdict if fit.diagnostics.ok else "not converged",
+    }
+    cap, scores = max(SHORTEST_CAP, LEAD * DRAWS / ours), {}
+    for peer, command in PEERS.items():
+        for mode in ("default", "tuned"):
+            arguments = [folder / "data.csv", formula, *options.values(), mode]
+            scores[peer, mode], capped = peer_score([*command, *arguments], folder / "draws", cap)
+            row[f"{peer} {mode}"] = f"{'< ' * capped}{scores[peer, mode]:,.0f}".replace(
+                "nan", "fails"
+            )
+    fastest = np.nanmax([scores[peer, "default"] for peer in PEERS])
+    row |= {"x default": ours / fastest, "x best": ours / np.nanmax(list(scores.values()))}
+    print(name, row, flush=True)
+    if name == "simulated":
+        mh = our_score(formula, data, options | {"method": "mh"})[0]
+        print(
+            f'method="mh": {mh:,.0f}, {mh / fastest:.0f} times the faster default peer', flush=True
+        )
+    return row
+
+
+def time_new_processes(folder):
+    formula, data, options = load("crabs")
+    data.to_csv(folder / "data.csv", index=False)
+    code = (
+        f"import stanglm; print(stanglm.fit_glm({formula!r}, stanglm.datasets.crabs()).summary())"
+    )
+    arguments = [folder / "data.csv", formula, *options.values(), "first", "none"]
+    commands = {"stanglm": [sys.executable, "-c", code]} | {
+        peer: [*c, *arguments] for peer, c in PEERS.items()
+    }
+    for name, command in commands.items():
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True)
+            times.append(time.perf_counter() - start)
+        print(f"A new process prints the crabs summary: {name} {min(times):.2f} s", flush=True)
+
+
+def main():
+    warnings.simplefilter("ignore", stanglm.StanGLMWarning)
+    install_peers()
+    subprocess.run([sys.executable, "-m", "stanglm", "install"], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        table = pd.DataFrame(
+            {name: run_case(name, Path(folder)) for name in sys.argv[1:] or CASES}
+        ).T
+        time_new_processes(Path(folder))
+    ratios = table[["x default", "x best"]].astype(float)
+    print(table.assign(**ratios.round(1)).to_string())
+    print("Geometric means:", np.exp(np.log(ratios).mean()).round(1).to_dict())
+    print("Cases lost:", list(ratios.index[ratios["x best"] < 1]) or "none")
+    if table["cross-check"].isin(["disagree", "not converged"]).any():
+        sys.exit("A posterior failed its check.")
+
+
+if __name__ == "__main__":
+    main()
