@@ -1,6 +1,7 @@
 """Progress bars, and the blocks that keep work on many rows small."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +10,17 @@ from tqdm import tqdm
 BLOCK_CELLS = 1_000_000
 
 
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """Without tqdm's background thread and lock between processes, which make forking unsafe."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
+
+
 def progress_bar(total: int, label: str, show: bool | None = None) -> "tqdm[Any]":
     """By default the bar appears only in a terminal or notebook, once the work proves long."""
     watched = "ipykernel" in sys.modules or sys.stderr.isatty()
-    return tqdm(
+    return _Bar(
         total=total,
         desc=label,
         disable=not (watched if show is None else show),

@@ -86,7 +86,7 @@ def test_stan_equals_numpy_without_data(family, groups):
     ("formula", "prior", "link", "program"),
     [
         ("y ~ x", "uninformative", "logit", "logit_uninformative"),
-        ("y ~ x", "informative", "logit", "logit_uninformative"),
+        ("y ~ x", "informative", "logit", "logit_informative"),
         ("y ~ x", None, "logit", "logit_informative"),
         ("y ~ x", Normal(0, 1), "logit", "logit_informative"),
         ("y ~ x", "uninformative", "probit", "probit_latent_threshold"),

@@ -306,3 +306,11 @@ def test_a_prior_that_decides_is_reported():
         fit_glm("y ~ x", data, "uninformative", family="gaussian", seed=1)
     stated = fit_glm("y ~ width + color", CRABS, "informative", seed=1)
     assert "driving the estimate of 'Intercept'" in str(stated)
+
+
+def test_a_dispersion_whose_mode_is_zero():
+    mode = fit_map(
+        "y ~ 1", {"y": [4, 5, 6] * 10}, {"Intercept": Flat()}, family="negative_binomial"
+    )
+    assert mode.params.tolist() == pytest.approx([np.log(5), 0], abs=1e-6)
+    np.testing.assert_allclose(mode.cov, [[1 / 150, np.nan], [np.nan, np.nan]], rtol=1e-5)

@@ -230,3 +230,11 @@ def test_the_users_own_cmdstan_is_used_and_left_alone(tmp_path):
     assert "logit_informative.stan, version" in info
     assert info.count("portable build") == 1
     assert files() == before
+
+
+def test_an_executable_that_does_not_start(tmp_path, monkeypatch):
+    broken = tmp_path / "logit_informative"
+    broken.write_text("")
+    monkeypatch.setattr(executables, "existing_executable", lambda *_: broken)
+    with pytest.raises(StanError, match=r"(?s)does not start.*Delete"):
+        fit_crabs()

@@ -1,6 +1,7 @@
 """The values of checked expressions, with what they learn from the fitted rows kept frozen."""
 
 import ast
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from stanglm import limits
 from stanglm.arrays import Array
+from stanglm.design import splines
 from stanglm.design.columns import as_labels, label_of
 from stanglm.design.expressions import CODINGS, OPERATORS, ROW_FUNCTIONS, Expression
 from stanglm.errors import InputError, listing
@@ -42,7 +43,9 @@ class Scope:
         except InputError:
             raise
         except (TypeError, ValueError, OverflowError, IndexError) as error:
-            reason = str(error).replace("Scope._", "")
+            reason = re.sub(
+                r"^[\w.<>]+\(\) (?=got|missing|takes \w+ pos|takes from)", "it ", str(error)
+            )
             raise InputError(f"Cannot compute {expression.code!r}: {reason}.") from None
         if isinstance(value, pd.Categorical):
             return Factor(value)
@@ -155,83 +158,26 @@ class Scope:
         variance = self.learn(key, lambda: weights @ centred**2 / (weights.sum() - ddof))
         return centred / float(np.sqrt(variance))
 
-    def _bs(
-        self,
-        key: str,
-        x: Any,
-        df: Any = None,
-        knots: Any = None,
-        degree: Any = 3,
-        include_intercept: bool = False,
-        lower_bound: Any = None,
-        upper_bound: Any = None,
-    ) -> Any:
-        x, degree = self._column(x), _spline_size("degree", degree, 1)
-        _require_one_of(df, knots)
+    def _bs(self, key: str, x: Any, *args: Any, **options: Any) -> Array:
+        column, weights = self._column(x), np.asarray(self.weights)
+        spline = self.learn(key, lambda: splines.place_bs(column, weights, *args, **options))
+        return splines.basis("bs", key, column, spline)
 
-        def place() -> dict[str, Any]:
-            if knots is not None:
-                return _spline_range(x, knots, lower_bound, upper_bound)
-            n_inner = (
-                _spline_size("df", df, degree + include_intercept) - degree - include_intercept
-            )
-            # The quantiles of all observations, as if each row were repeated by its weight.
-            order = np.argsort(x)
-            ends = np.cumsum(np.asarray(self.weights)[order])
-            ranks = np.linspace(0, ends[-1] - 1, n_inner + 2)[1:-1]
-            below, above = (
-                x[order[np.searchsorted(ends, f(ranks), "right")]] for f in (np.floor, np.ceil)
-            )
-            return _spline_range(x, below + ranks % 1 * (above - below), lower_bound, upper_bound)
-
-        spline = self.learn(key, place)
-        low, high = spline["lower_bound"], spline["upper_bound"]
-        if (outside := (x < low) | (x > high)).any():
-            raise InputError(
-                f"{key} is defined from {low:g} to {high:g}, not at {listing(x[outside])}. Widen "
-                "it with lower_bound= and upper_bound=, or use cr(), which extends as a line."
-            )
-        self._require_room(len(spline["knots"]) + degree)
-        return patsy.bs(x, degree=degree, include_intercept=include_intercept, **spline)
-
-    def _cr(
-        self,
-        key: str,
-        x: Any,
-        df: Any = None,
-        knots: Any = None,
-        lower_bound: Any = None,
-        upper_bound: Any = None,
-        constraints: Any = None,
-    ) -> Any:
-        x = self._column(x)
-        _require_one_of(df, knots)
+    def _cr(self, key: str, x: Any, *args: Any, constraints: Any = None, **options: Any) -> Array:
         if constraints not in (None, "center"):
             raise ValueError('constraints can only be "center"')
-        centred = self.spans_constant or constraints is not None
-
-        def place() -> dict[str, Any]:
-            inner = knots
-            if inner is None:
-                n_knots = _spline_size("df", df, 2) + centred
-                inner = np.quantile(np.unique(x), np.linspace(0, 1, n_knots)[1:-1])
-            spline = _spline_range(x, inner, lower_bound, upper_bound)
-            self._require_room(len(inner) + 2)
-            if centred:
-                means = np.average(patsy.cr(x, **spline), axis=0, weights=self.weights)
-                spline["constraints"] = [means.tolist()]
-            return spline
-
-        return patsy.cr(x, **self.learn(key, place))
+        given = (
+            self._column(x),
+            np.asarray(self.weights),
+            self.spans_constant or bool(constraints),
+        )
+        spline = self.learn(key, lambda: splines.place_cr(*given, *args, **options))
+        return splines.basis("cr", key, given[0], spline)
 
     def _column(self, x: Any) -> Array:
         if np.shape(x if isinstance(x, np.ndarray) else _numbers(x)) != (len(self.frame),):
             raise TypeError("the first argument must be one column")
         return np.asarray(x)
-
-    def _require_room(self, width: int) -> None:
-        cells = width * len(self.frame)
-        limits.require_within(limits.ARRAY_CELLS, cells, "A spline's size", "Use a smaller df.")
 
 
 def with_levels(code: str, labels: pd.Categorical, levels: list[str]) -> pd.Categorical:
@@ -257,24 +203,3 @@ def _position(label: object, levels: list[str]) -> int:
     if label_of(label) not in levels:
         raise ValueError(f"there is no level {label_of(label)!r} among {listing(levels, 12)}")
     return levels.index(label_of(label))
-
-
-def _require_one_of(df: Any, knots: Any) -> None:
-    if (df is None) == (knots is None):
-        raise TypeError("a spline takes either df= or knots=")
-
-
-def _spline_size(name: str, value: Any, least: int) -> int:
-    if value != int(value) or not least <= value <= limits.COLUMNS:
-        raise ValueError(f"{name} must be a whole number from {least} to {limits.COLUMNS:,}")
-    return int(value)
-
-
-def _spline_range(x: Array, knots: Any, low: Any, high: Any) -> dict[str, Any]:
-    if x.min() == x.max():
-        raise ValueError("a spline needs a column that varies")
-    return {
-        "knots": [float(knot) for knot in knots],
-        "lower_bound": float(x.min() if low is None else low),
-        "upper_bound": float(x.max() if high is None else high),
-    }

@@ -39,26 +39,21 @@ def covariance(model: Model, point: Parameters) -> Array:
     prior_curvature = model.priors.coefficients.curvature(solver.standard(gamma))
     weight = solver.derivatives(gamma, effects, hyper)[1]
     curvature = gram(solver.X, weight) + gram(solver.prior_map, prior_curvature)
-    to_reported = solver.basis
-    if len(hyper):
-        down, centre, up = (
-            log_joint(model, point._replace(hyper=point.hyper + d)) for d in (-DELTA, 0, DELTA)
-        )
-        below, above = (solver.derivatives(gamma, effects, hyper + d)[0] for d in (-DELTA, DELTA))
-        cross = solver.X.T @ (below - above) / (2 * DELTA)
-        own = (2 * centre - up - down) / DELTA**2
-        at_zero = own < 1e-2  # a mode on the boundary has no normal approximation
-        curvature = np.block(
-            [
-                [curvature, cross[:, None] * (not at_zero)],
-                [cross * (not at_zero), 1 if at_zero else own],
-            ]
-        )
-        to_reported = np.pad(to_reported, (0, 1))
-        power = model.family.scale_power
-        to_reported[-1, -1] = power * np.exp(power * hyper[0])
+    if not len(hyper):
+        return _inverse(curvature, solver.basis)
+    moved = [point._replace(hyper=point.hyper + shift) for shift in (-DELTA, 0, DELTA)]
+    down, centre, up = (log_joint(model, each) for each in moved)
+    own = (2 * centre - up - down) / DELTA**2
+    if own < 1e-2:  # a scale whose mode is zero has no normal approximation
+        return np.pad(_inverse(curvature, solver.basis), (0, 1), constant_values=np.nan)
+    below, _, above = (solver.derivatives(gamma, effects, each.hyper[0])[0] for each in moved)
+    cross = solver.X.T @ (below - above) / (2 * DELTA)
+    to_reported, power = np.pad(solver.basis, (0, 1)), model.family.scale_power
+    to_reported[-1, -1] = power * np.exp(power * hyper[0])
+    return _inverse(np.block([[curvature, cross[:, None]], [cross, own]]), to_reported)
+
+
+def _inverse(curvature: Array, to_reported: Array) -> Array:
     root = to_reported @ inverse_root(curvature)
-    if len(hyper) and at_zero:
-        root[-1] = np.nan
-    result: Array = root @ root.T
-    return result
+    inverse: Array = root @ root.T
+    return inverse

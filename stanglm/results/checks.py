@@ -51,25 +51,13 @@ def replicate(posterior: Posterior, seed: int) -> Replicates:
             coefficients, _, effects = model.layout.split(values[span])
             mean = family.mean(model.design.linear(coefficients, effects))[:, rows.pattern]
             scale = model.layout.reported_scale(values[span])
-            expected, sd = (
-                rows.trials * mean,
-                np.sqrt(rows.trials * family.variance(mean, scale)) + 1e-300,
-            )
+            expected = rows.trials * mean
+            sd = np.sqrt(rows.trials * family.variance(mean, scale)) + 1e-300
             simulated = family.simulate(rng, mean, rows.trials, scale)
-            observed.append(statistics(rows.y[None], (rows.y - expected) / sd))
-            replicated.append(statistics(simulated, (simulated - expected) / sd))
-    names = list(observed[0])
-    sizes = [len(block[names[0]]) for block in replicated]
-
-    def stacked(blocks: list[dict[str, Array]]) -> Array:
-        return np.hstack(
-            [
-                [np.broadcast_to(b[name], n) for name in names]
-                for b, n in zip(blocks, sizes, strict=True)
-            ]
-        )
-
-    return Replicates(names, stacked(observed), stacked(replicated))
+            real = statistics(rows.y[None], (rows.y - expected) / sd)
+            observed.append([np.broadcast_to(value, len(mean)) for value in real.values()])
+            replicated.append([*statistics(simulated, (simulated - expected) / sd).values()])
+    return Replicates(list(real), np.hstack(observed), np.hstack(replicated))
 
 
 def _units(posterior: Posterior) -> Response:
@@ -126,10 +114,8 @@ def _calibration(posterior: Posterior, rows: Response) -> Statistics:
     fitted = model.family.mean(model.design.linear(coefficients, effects))[0, rows.pattern]
     _, level = np.unique(fitted, return_inverse=True)
     trials = np.bincount(level, rows.trials)
-    _, bins = np.unique(
-        ((np.cumsum(trials) - trials / 2) / trials.sum() * BINS).astype(int)[level],
-        return_inverse=True,
-    )
+    middle = (np.cumsum(trials) - trials / 2) / trials.sum()
+    _, bins = np.unique((BINS * middle).astype(int)[level], return_inverse=True)
     members = [bins == b for b in range(bins.max() + 1)]
     names = [
         f"success rate, bin {b + 1} (fitted {fitted[m].min():.2g} to {fitted[m].max():.2g})"

@@ -41,18 +41,13 @@ def diagnose(run: Run, layout: Layout) -> Diagnostics:
     effects = layout.split(run.values).effects
     suspects = convergence(run.values, layout.names, layout.n_main + _suspects(effects))
     table = pd.concat([main, suspects])
-    r_hat, ess = (
-        table["r_hat"].fillna(np.inf),
-        table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1),
-    )
+    r_hat = table["r_hat"].fillna(np.inf)
+    ess = table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)
     # The worst of many group effects looks bad by chance, so their limits are wider.
-    allowance = np.r_[
-        np.ones(len(main)), np.full(len(suspects), 1 + math.log10(effects.shape[2] + 1) / 2)
-    ]
-    excess, shortfall = (
-        (r_hat - 1) / (R_HAT_LIMIT - 1) / allowance,
-        ESS_PER_CHAIN * chains / allowance / (ess + 1e-9),
-    )
+    allowance = np.ones(len(table))
+    allowance[len(main) :] += math.log10(effects.shape[2] + 1) / 2
+    excess = (r_hat - 1) / (R_HAT_LIMIT - 1) / allowance
+    shortfall = ESS_PER_CHAIN * chains / allowance / (ess + 1e-9)
 
     problems = []
     if run.divergences:
@@ -88,12 +83,9 @@ def convergence(values: Array, names: list[str], which: Array) -> pd.DataFrame:
         with progress_bar(len(which), "Diagnosing") as bar, np.errstate(all="ignore"):
             for span in blocks(len(which), values.shape[0] * values.shape[1]):
                 draws = _sized(np.moveaxis(values[:, :, which[span]], 2, 0))
-                # ArviZ has no R-hat for one chain, whose halves can still be compared.
-                halves = (
-                    draws
-                    if values.shape[0] > 1
-                    else draws[..., : values.shape[1] // 2 * 2].reshape(len(draws), 2, -1)
-                )
+                halves = draws
+                if values.shape[0] == 1:  # ArviZ has no R-hat for one chain
+                    halves = draws[..., : values.shape[1] // 2 * 2].reshape(len(draws), 2, -1)
                 figures[span, 0] = array_stats.ess(draws, method="bulk")
                 figures[span, 1] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
                 figures[span, 2] = array_stats.rhat(halves)

@@ -78,10 +78,8 @@ class Population:
             step = np.minimum(step, 1e-6 * np.where(x > 0, x, np.inf))
         step = np.maximum(step, 8 * np.abs(np.spacing(x)))
         inside = (fitted.min() <= x) & (x <= fitted.max()) & (np.ptp(fitted) > 0)
-        floor, ceiling = (
-            np.where(inside, fitted.min(), -np.inf),
-            np.where(inside, fitted.max(), np.inf),
-        )
+        floor = np.where(inside, fitted.min(), -np.inf)
+        ceiling = np.where(inside, fitted.max(), np.inf)
 
         def around(step: Array) -> tuple[Predictors, Predictors, Array, Array]:
             low, high = np.maximum(x - step, floor), np.minimum(x + step, ceiling)
@@ -127,13 +125,10 @@ def effect_draws(
         effects = {f"{name}: slope": rows.slope(name)}
     else:
         compare, sign = (np.subtract, "-") if contrast == "difference" else (np.divide, "/")
-        baseline, labels = rows.mean_at(name, settings[:1]), [label_of(value) for value in settings]
-        effects = {
-            f"{name}: {labels[i]} {sign} {labels[0]}": compare(
-                rows.mean_at(name, settings[i : i + 1]), baseline
-            )
-            for i in range(1, len(settings))
-        }
+        baseline, *others = (rows.mean_at(name, settings[[i]]) for i in range(len(settings)))
+        first, *labels = map(label_of, settings)
+        pairs = zip(labels, others, strict=True)
+        effects = {f"{name}: {to} {sign} {first}": compare(mean, baseline) for to, mean in pairs}
     index = pd.Index(list(effects), name="effect")
     if by is not None:
         index = pd.MultiIndex.from_product([rows.levels, index], names=[by, "effect"])

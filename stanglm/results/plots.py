@@ -13,6 +13,7 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from scipy import stats
 
 from stanglm.arrays import Array
 from stanglm.design.columns import label_of
@@ -36,12 +37,10 @@ def chosen(posterior: Posterior, parameters: str | Sequence[str] | None, kind: s
         return posterior.names(False)[: MOST_PANELS[kind]]
     names = []
     for wanted in [parameters] if isinstance(parameters, str) else parameters:
-        effects = [name for name in layout.names[layout.n_main :] if name.startswith(f"{wanted}[")]
-        found = (
-            [wanted]
-            if wanted in layout.names
-            else [c.name for c in layout.columns if c.term == wanted] + effects
-        )
+        found = [wanted]
+        if wanted not in layout.names:
+            found = [column.name for column in layout.columns if column.term == wanted]
+            found += [n for n in layout.names[layout.n_main :] if n.startswith(f"{wanted}[")]
         if not found:
             raise InputError(
                 f"{wanted!r} is no parameter or term. They are {listing(layout.names, 20)}."
@@ -69,9 +68,8 @@ def by_arviz(kind: str, posterior: Posterior, parameters: str | Sequence[str] | 
         check_conventions=False,
     )
     columns = min(len(names), 3)
-    size = {"pair": (1 + 1.9 * len(names),) * 2, "forest": (7, 1 + 0.35 * len(names))}.get(
-        kind, _grid_size(len(names))
-    )
+    sizes = {"pair": (1 + 1.9 * len(names),) * 2, "forest": (7, 1 + 0.35 * len(names))}
+    size = sizes.get(kind, _grid_size(len(names)))
     options: dict[str, Any] = {
         "trace": {"col_wrap": columns, "visuals": {"trace": {"linewidth": 0.5, "alpha": 0.7}}},
         "autocorr": {
@@ -119,27 +117,13 @@ def densities(
                 if name in posterior.model.layout.names:
                     grid, density, _ = array_stats.kde(_draws(posterior, [name]).ravel())
                     axes.plot(grid, density, color=f"C{colour}", label=label)
-            grid = np.linspace(*axes.get_xlim(), 200)
             if normals and name in normals:
                 centre, error = normals[name]
-                span = np.linspace(
-                    min(grid[0], centre - 3 * error), max(grid[-1], centre + 3 * error), 400
-                )
-                curve = np.exp(-(((span - centre) / error) ** 2) / 2) / (
-                    error * math.sqrt(2 * math.pi)
-                )
-                axes.plot(span, curve, "k--", linewidth=1, label="normal curve at the MLE")
+                grid = centre + error * np.linspace(-4, 4, 200)
+                curve = stats.norm.pdf(grid, centre, error)
+                axes.plot(grid, curve, "k--", linewidth=1, label="normal curve at the MLE")
             if prior is not None:
-                draws, limits = _draws(prior, [name]).ravel(), axes.get_xlim()
-                central = draws[
-                    np.abs(draws - np.median(draws))
-                    < 10 * np.subtract(*np.quantile(draws, [0.75, 0.25]))
-                ]
-                span, density, _ = array_stats.kde(central)
-                axes.plot(
-                    span, density * len(central) / len(draws), ":", color="0.4", label="prior"
-                )
-                axes.set_xlim(limits)
+                _draw_prior(axes, _draws(prior, [name]).ravel())
             axes.set(xlabel=name, yticks=[], ylim=(0, None))
         lines = {line.get_label(): line for axes in panels for line in axes.lines}
         if len(lines) > 1:
@@ -193,11 +177,8 @@ def predictions(
                 axes.vlines(place, lower, upper, color=f"C{i}")
                 axes.set_xticks(range(len(levels)), [label_of(each) for each in levels])
         outcome = design.formula.response.code
-        label = (
-            f"P({outcome} = {design.success})"
-            if design.success
-            else outcome + f" / {design.options.trials}" * bool(design.options.trials)
-        )
+        label = f"{outcome} / {design.options.trials}" if design.options.trials else outcome
+        label = f"P({outcome} = {design.success})" if design.success else label
         axes.set(xlabel=name, ylabel=label, title=f"Mean with its {100 * prob:g}% interval")
         if by is not None:
             figure.legend(axes.lines, rows.levels, title=by, loc="outside right", frameon=False)
@@ -225,6 +206,14 @@ def check(replicates: Replicates) -> Figure:
     return _as_text(figure)
 
 
+def _draw_prior(axes: Axes, draws: Array) -> None:
+    """Keeps the axis as it is. Far draws of a heavy tail would spoil the density estimate."""
+    central = draws[np.abs(draws - np.median(draws)) < 10 * stats.iqr(draws)]
+    grid, density, _ = array_stats.kde(central)
+    axes.set_xlim(axes.get_xlim())
+    axes.plot(grid, density * len(central) / len(draws), ":", color="0.4", label="prior")
+
+
 def _draws(posterior: Posterior, names: list[str]) -> Array:
     return posterior.values[:, :, pd.Index(posterior.model.layout.names).get_indexer(names)]
 
@@ -244,9 +233,8 @@ def _grid_size(count: int) -> tuple[float, float]:
 
 def _grid(count: int) -> tuple[Figure, list[Axes]]:
     figure = plt.figure(figsize=_grid_size(count), layout="constrained")
-    return figure, [
-        figure.add_subplot(math.ceil(count / 3), min(count, 3), i + 1) for i in range(count)
-    ]
+    shape = math.ceil(count / 3), min(count, 3)
+    return figure, [figure.add_subplot(*shape, i + 1) for i in range(count)]
 
 
 def _as_text(figure: Figure) -> Figure:

@@ -69,13 +69,17 @@ def save(
     }
     dataset = xr.Dataset(variables)
     dataset.attrs = {"stanglm_format": FORMAT, "checksum": _checksum(dataset)}
-    target = Path(path).expanduser().resolve()
+    _write_whole(Path(path).expanduser().resolve(), dataset.to_netcdf(engine="h5netcdf"))
+
+
+def _write_whole(target: Path, content: memoryview) -> None:
+    """A failure at any point leaves what was there."""
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
-            file.write(dataset.to_netcdf(engine="h5netcdf"))
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -119,10 +123,8 @@ def _rebuild(dataset: xr.Dataset) -> tuple[Posterior, dict[str, Any], Array]:
         },
         index=levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels),
     )
-    formula, options = (
-        parse_formula(saved["formula"], saved["columns"]),
-        ResponseOptions(**saved["options"]),
-    )
+    formula = parse_formula(saved["formula"], saved["columns"])
+    options = ResponseOptions(**saved["options"])
     design = assemble_design(
         formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"]
     )
@@ -139,11 +141,8 @@ def _rebuild(dataset: xr.Dataset) -> tuple[Posterior, dict[str, Any], Array]:
     model = build_model(design, find_family(*saved["family"]), priors, saved["prior_only"])
     if model.layout.names != saved["names"]:
         raise ValueError("its parameters do not match its formula")
-    return (
-        Posterior(design, model, dataset["draws"].to_numpy()),
-        saved["record"],
-        dataset["diverging"].to_numpy() > 0,
-    )
+    posterior = Posterior(design, model, dataset["draws"].to_numpy())
+    return posterior, saved["record"], dataset["diverging"].to_numpy() > 0
 
 
 def _encode(column: "pd.Series[Any]") -> tuple[Array, dict[str, Any]]:

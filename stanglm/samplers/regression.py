@@ -51,14 +51,12 @@ def seconds_per_call(model: Model, chains: int) -> float:
 def attempts(coordinates: Coordinates, settings: Settings) -> Generator[Run, None, None]:
     """Each run continues the chains of the last with more thinning, up to a bound."""
     model, rng = coordinates.model, generator(settings.seed, settings.method)
-    choose = (
-        _group_scheme
-        if model.layout.groupings
-        else _gibbs_scheme
-        if settings.method == "gibbs"
-        else _mh_scheme
-    )
-    scheme = choose(coordinates, settings.method, rng)
+    if model.layout.groupings:
+        scheme = _group_scheme(coordinates, settings.method)
+    elif settings.method == "gibbs":
+        scheme = _gibbs_scheme(coordinates)
+    else:
+        scheme = _mh_scheme(coordinates, rng)
     state = _dispersed_start(coordinates, settings.chains, rng)
     warmup = scheme.warmup if settings.warmup is None else settings.warmup
     with progress_bar(warmup, "Warming up", settings.progress) as bar:
@@ -102,7 +100,7 @@ def _thinning(pilot: Array) -> int:
     return math.ceil((1 + correlation) / (1 - correlation) / 2.2)
 
 
-def _mh_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
+def _mh_scheme(coordinates: Coordinates, rng: np.random.Generator) -> Scheme:
     size, density = coordinates.size, coordinates.log_density
     kernel = HeavyTailedIndependence(np.zeros(size), np.eye(size), heavy_share=0.05)
     points, weights = _importance_sample(coordinates, kernel, 256, rng)
@@ -132,7 +130,7 @@ def _importance_sample(
     )
 
 
-def _gibbs_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
+def _gibbs_scheme(coordinates: Coordinates) -> Scheme:
     size = coordinates.size
     if step := _latent_threshold_step(coordinates):
         return Scheme("latent threshold Gibbs", [step], 300, 3)
@@ -169,7 +167,7 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
     return LatentThresholdStep(X, offset, y, prior_mean, prior_map.T @ prior_map)
 
 
-def _group_scheme(coordinates: Coordinates, method: str, rng: np.random.Generator) -> Scheme:
+def _group_scheme(coordinates: Coordinates, method: str) -> Scheme:
     model, density = coordinates.model, coordinates.log_density
     n_coefficients, n_main = len(model.layout.columns), model.layout.n_main
     steps: list[Transition] = []

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cmdstanpy import CmdStanModel
 
+from stanglm.errors import StanError
 from stanglm.runs import Program
 from stanglm.stan.processes import run_worker
 from stanglm.stan.toolchain import Toolchain, announce, cache_folder, ensure_toolchain
@@ -46,7 +47,7 @@ def build(program: Program, toolchain: Toolchain, native: bool) -> Path:
         f"compiling {program.name}.stan{' for this processor' * native} (once; about a minute)."
     )
     options = dict(NATIVE if native else PORTABLE)
-    if toolchain.conda_prefix:  # quoted, in case the path has a space
+    if toolchain.is_conda:  # quoted, in case the path has a space
         options["CXXFLAGS_TBB"] = f'-I "{toolchain.cmdstan.parents[1] / "include"}"'
     run_worker(
         f"{program.name}.stan could not be compiled into {target.parent} with {toolchain.cmdstan}. "
@@ -94,7 +95,15 @@ def _processor_features(compiler: str) -> list[bytes]:
 
 @cache
 def _load(executable: Path) -> CompiledProgram:
-    return CompiledProgram(exe_file=executable)
+    try:
+        program = CompiledProgram(exe_file=executable)
+        program.exe_info()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StanError(
+            f"{executable} does not start ({error}). Delete {cache_folder()}, and the next fit "
+            "will rebuild it."
+        ) from error
+    return program
 
 
 def _digest(*parts: object) -> str:

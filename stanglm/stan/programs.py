@@ -35,7 +35,8 @@ def program_for(model: Model) -> Program:
         prior = model.priors.coefficients
         plain = np.array_equal(model.priors.basis, np.eye(len(prior.forms)))
         one_normal = plain and set(prior.forms) == {("normal", 0, prior.scale[0], 1)}
-        return load_program("logit_uninformative" if one_normal else "logit_informative")
+        vague = one_normal and model.priors.rows[0].source != "informative"
+        return load_program("logit_uninformative" if vague else "logit_informative")
     return load_program("probit_latent_threshold" if link == "probit" else "glm")
 
 

@@ -29,15 +29,9 @@ class Toolchain:
         return tuple(map(int, found.groups())) if found else ()
 
     @property
-    def conda_prefix(self) -> Path | None:
-        return next(
-            (
-                p
-                for p in self.cmdstan.parents[1:3]
-                if (p / "conda-meta").is_dir() and self.cmdstan.parent.name == "bin"
-            ),
-            None,
-        )
+    def is_conda(self) -> bool:
+        above = self.cmdstan.parents
+        return above[0].name == "bin" and any((p / "conda-meta").is_dir() for p in above[1:3])
 
     @property
     def main_folder(self) -> Path:
@@ -48,7 +42,7 @@ class Toolchain:
         """For a build: the user's, less what would change the executable unseen."""
         variables = {k: v for k, v in os.environ.items() if not BUILD_VARIABLES.fullmatch(k)}
         variables["CMDSTAN"] = str(self.cmdstan)
-        if self.conda_prefix:
+        if self.is_conda:
             programs = self.cmdstan.parent
             variables["PATH"] = os.pathsep.join([str(programs), variables.get("PATH", os.defpath)])
             for compiler in [*programs.glob("*-apple-*-clang++"), *programs.glob("*-conda-*-g++")]:
@@ -116,7 +110,7 @@ def ensure_toolchain() -> Toolchain:
         marker.unlink(missing_ok=True)
     announce(
         f"installing CmdStan {INSTALLED} and its compiler from conda-forge into {marker.parent} "
-        f"(once; about 210 MB to download and 1.3 GB on disk).{unusable}"
+        f"(once; about 210 MB to download and 1 GB on disk).{unusable}"
     )
     failure = (
         f"CmdStan could not be installed into {marker.parent} (STANGLM_CACHE moves it). {advice}"
