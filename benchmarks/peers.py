@@ -12,6 +12,7 @@ import threading
 import time
 import warnings
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,9 @@ PEERS = {
 }
 ENVIRONMENT = {**os.environ, "PATH": f"{HOME / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 DRAWS = 4000
-# A peer is stopped once it could not score a quarter of ours even with every draw effective.
-LEAD, SHORTEST_CAP = 4, 45
+# A peer is stopped once it could not score a third of ours even with every draw effective, within
+# these bounds. Bambi's default, the faster one on large data, gets the longest run.
+LEAD, SHORTEST_CAP, LONGEST_CAP, BAMBI_CAP = 3, 20, 90, 130
 
 
 def install_peers():
@@ -84,15 +86,19 @@ def run_case(name, folder):
         "stanglm": f"{ours:,.0f}",
         "cross-check": fit.crosscheck("mh").verdict if fit.diagnostics.ok else "not converged",
     }
-    cap, scores = max(SHORTEST_CAP, LEAD * DRAWS / ours), {}
-    for peer, command in PEERS.items():
-        for mode in ("default", "tuned"):
-            arguments = [folder / "data.csv", formula, *options.values(), mode]
-            scores[peer, mode], capped = peer_score([*command, *arguments], folder / "draws", cap)
-            row[f"{peer} {mode}"] = f"{'< ' * capped}{scores[peer, mode]:,.0f}".replace(
-                "nan", "fails"
-            )
-    fastest = np.nanmax([scores[peer, "default"] for peer in PEERS])
+    cap, scores, finished = np.clip(LEAD * DRAWS / ours, SHORTEST_CAP, LONGEST_CAP), {}, {}
+    for peer, mode in product(PEERS, ("default", "tuned")):
+        command = [*PEERS[peer], folder / "data.csv", formula, *options.values(), mode]
+        own_cap = BAMBI_CAP if (peer, mode) == ("Bambi", "default") else cap
+        score, capped = peer_score(command, folder / "draws", own_cap)
+        row[f"{peer} {mode}"] = "fails" if np.isnan(score) else f"{'< ' * capped}{score:,.0f}"
+        scores[peer, mode] = score
+        if not capped and not np.isnan(score):
+            finished[peer, mode] = score
+    # Against the default peers that finished or, if none did, the bound of the longest run.
+    defaults = [score for (_, mode), score in finished.items() if mode == "default"]
+    fastest = max(defaults, default=scores["Bambi", "default"])
+    # Against every peer, with one that was stopped counted at its bound.
     row |= {"x default": ours / fastest, "x best": ours / np.nanmax(list(scores.values()))}
     print(name, row, flush=True)
     if name == "simulated":
