@@ -13,7 +13,7 @@ WIDTH = 2.5
 
 @dataclass(frozen=True)
 class DefaultPrior:
-    """Independent normals on basis @ coefficients + shift."""
+    """The centres and scales of independent priors on basis @ coefficients + shift."""
 
     basis: Array
     shift: Array

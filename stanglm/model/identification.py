@@ -1,5 +1,7 @@
 """Whether the data can determine the coefficients: collinearity, separation, a ruling prior."""
 
+from itertools import compress
+
 import numpy as np
 
 from stanglm.arrays import Array
@@ -25,8 +27,7 @@ def require_proper(model: Model) -> None:
         level = [row.applies_to == "mean linear predictor" for row in priors.rows]
         free = priors.coefficients.flat | level[: len(priors.basis)]
         directions = np.linalg.inv(priors.basis)[:, free]
-        start = np.average(model.family.rough_eta(rows.y, rows.trials), weights=rows.copies)
-        fault = next(iter(_faults(model, directions, np.full(len(rows), start))), None)
+        fault = next(iter(_faults(model, directions, _level_eta(model))), None)
     if fault:
         raise InputError(
             f"Under Flat() the posterior would be improper, or all but so. {fault} Use a proper "
@@ -42,6 +43,14 @@ def undetermined(coordinates: Coordinates) -> list[str]:
     eta = coordinates.eta_mode[model.observations.pattern]
     faults = _faults(model, np.eye(len(coordinates.mode)), eta)
     return [f"{fault} Only the prior keeps the estimates finite." for fault in faults]
+
+
+def unbounded(model: Model) -> Array:
+    """For each coefficient, whether the data leave it free to run off, as far as its prior lets."""
+    size = len(model.layout.columns)
+    if not len(model.observations):
+        return np.ones(size, dtype=bool)
+    return _involved(model, np.hstack(_open_directions(model, np.eye(size), _level_eta(model))))
 
 
 def ruled_by_prior(coordinates: Coordinates) -> list[str]:
@@ -66,31 +75,39 @@ def _informative_rows(model: Model) -> float:
     return float(rows.copies @ (model.family.open_side(rows.y, rows.trials) == 0))
 
 
+def _level_eta(model: Model) -> Array:
+    rows = model.observations
+    level = np.average(model.family.rough_eta(rows.y, rows.trials), weights=rows.copies)
+    return np.full(len(rows), level)
+
+
 def _faults(model: Model, directions: Array, eta: Array) -> list[str]:
+    wordings = (
+        "The data cannot tell the effects of {} apart: those columns are collinear, constant or "
+        "empty.",
+        "The response is perfectly predicted along {} (separation, or a level with one outcome "
+        "only).",
+    )
+    names = [column.name for column in model.layout.columns]
+    return [
+        wording.format(listing(compress(names, _involved(model, found)), 12))
+        for wording, found in zip(wordings, _open_directions(model, directions, eta), strict=True)
+        if found.size
+    ]
+
+
+def _open_directions(model: Model, directions: Array, eta: Array) -> tuple[Array, Array]:
+    """Within their span: where the likelihood is level, and where it rises for ever."""
     visible, invisible = model.moments.split_directions(directions)
-    faults = []
-    if invisible.size:
-        faults.append(
-            f"The data cannot tell the effects of {_involved(model, invisible)} apart: those "
-            "columns are collinear, constant or empty."
-        )
-    if visible.size and (step := _separating_step(model, visible, eta)) is not None:
-        names = _involved(model, visible @ step[:, None])
-        faults.append(
-            f"The response is perfectly predicted along {names} (separation, or a level with one "
-            "outcome only)."
-        )
-    return faults
+    step = _separating_step(model, visible, eta) if visible.size else None
+    return invisible, visible[:, :0] if step is None else visible @ step[:, None]
 
 
-def _involved(model: Model, directions: Array) -> str:
+def _involved(model: Model, directions: Array) -> Array:
     parts = np.abs(directions * model.moments.unit[:, None])
     # A predictor far from its origin inflates the intercept's part, so that sets no standard.
     largest = parts[model.moments.sd > 0].max(axis=0, initial=0)
-    involved = (parts > np.maximum(1e-3 * largest, 1e-10 * parts.max(axis=0))).any(axis=1)
-    return listing(
-        (c.name for c, flag in zip(model.layout.columns, involved, strict=True) if flag), 12
-    )
+    return np.asarray((parts > np.maximum(1e-3 * largest, 1e-10 * parts.max(axis=0))).any(axis=1))
 
 
 def _separating_step(model: Model, basis: Array, eta: Array) -> Array | None:

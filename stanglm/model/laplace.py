@@ -76,7 +76,7 @@ def _starting_hyper(model: Model) -> Array:
     layout, priors, rows = model.layout, model.priors, model.observations
     unit = 1.0
     if len(rows) and rows.y.min() < rows.y.max():
-        unit = model.family.prior_location(rows.y, rows.copies)[1]
+        unit = model.family.prior_location(rows.y, rows.trials, rows.copies)[1]
     sizes = [np.sqrt(np.mean(z**2)) or 1 for g in model.predictors.groupings for z in g.Z.T]
     guess = 0.5 * unit / np.array([1] * layout.has_scale + sizes)
     reach = (np.maximum(priors.scales.loc, 0) + priors.scales.scale) ** (1 / priors.scale_powers)

@@ -19,6 +19,7 @@ from stanglm.model.distributions import (
     Independent,
     MultivariateNormal,
     Normal,
+    StudentT,
     Univariate,
 )
 from stanglm.model.layout import Layout
@@ -59,7 +60,7 @@ def resolve_priors(
         layout.columns,
         moments,
         float(np.average(predictors.offset, weights=weights)),
-        *layout.family.prior_location(response.y, response.copies),
+        *layout.family.prior_location(response.y, response.trials, response.copies),
         layout.family.coefficient_unit,
     )
     basis, forms, rows = _coefficient_priors(layout, stated, source, default)
@@ -118,9 +119,10 @@ def _coefficient_priors(
             forms.append(prior.form)
             rows.append(_row(name, prior, "itself", source))
         else:
-            normal = Normal(default.loc[j], default.scale[j])
-            forms.append(Form("normal", normal.loc - default.shift[j], normal.scale))
-            rows.append(_row(name, normal, default.applies_to[j], "default"))
+            df, loc, scale = layout.family.coefficient_df, default.loc[j], default.scale[j]
+            weak = Normal(loc, scale) if df is None else StudentT(df, loc, scale)
+            forms.append(weak.form._replace(loc=loc - default.shift[j]))
+            rows.append(_row(name, weak, default.applies_to[j], "default"))
     return basis, forms, rows
 
 

@@ -19,6 +19,7 @@ class Family(ABC):
     scale_name: ClassVar[str | None] = None
     scale_power: ClassVar[int] = 1  # the reported parameter is scale ** scale_power
     coefficient_unit: ClassVar[float] = 1  # widens the default priors of the coefficients
+    coefficient_df: ClassVar[float | None] = None  # makes them Student t, where they are normal
     support: ClassVar[str]
 
     @property
@@ -63,7 +64,7 @@ class Family(ABC):
         """Near the linear predictor that fits each row alone: where the search starts."""
 
     @abstractmethod
-    def prior_location(self, y: Array, copies: Array) -> tuple[float, float]:
+    def prior_location(self, y: Array, trials: Array, copies: Array) -> tuple[float, float]:
         """The default prior's centre for the mean linear predictor, and its unit."""
 
     @abstractmethod

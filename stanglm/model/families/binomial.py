@@ -13,6 +13,7 @@ from stanglm.model.families.base import Family
 
 class Binomial(Family):
     name = "binomial"
+    coefficient_df = 3  # a binary outcome sets no bound on an effect's size, so tails are heavy
     support = "whole numbers of successes, from 0 to the row's trials. Give counts, not shares."
 
     @property
@@ -56,8 +57,8 @@ class Binomial(Family):
     def rough_eta(self, y: Array, trials: Array) -> Any:
         return self.threshold(np.log((y + 0.5) / (trials + 1)), np.array(True))
 
-    def prior_location(self, y: Array, copies: Array) -> tuple[float, float]:
-        return 0, 1
+    def prior_location(self, y: Array, trials: Array, copies: Array) -> tuple[float, float]:
+        return float(self.rough_eta(copies @ y, copies @ trials)), 1
 
     def open_side(self, y: Array, trials: Array) -> Any:
         return 1.0 * (y == trials) - (y == 0)

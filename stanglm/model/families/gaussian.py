@@ -44,7 +44,7 @@ class Gaussian(Family):
     def rough_eta(self, y: Array, trials: Array) -> Any:
         return y
 
-    def prior_location(self, y: Array, copies: Array) -> tuple[float, float]:
+    def prior_location(self, y: Array, trials: Array, copies: Array) -> tuple[float, float]:
         if y.min() == y.max():
             raise InputError(
                 f"The response is {y[0]:g} in every row, so it has no spread to model."

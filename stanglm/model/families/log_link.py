@@ -19,7 +19,7 @@ class LogLink(Family):
     def marginal_mean(self, eta: Array, variance: Array) -> Any:
         return np.exp(eta + variance / 2)
 
-    def prior_location(self, y: Array, copies: Array) -> tuple[float, float]:
+    def prior_location(self, y: Array, trials: Array, copies: Array) -> tuple[float, float]:
         return math.log((copies @ y or 0.5) / copies.sum()), 1
 
 
