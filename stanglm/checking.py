@@ -11,7 +11,7 @@ import pandas as pd
 from stanglm import engines, limits
 from stanglm.errors import InputError, listing, require_choice
 from stanglm.fit import GLMFit, Names, posteriors_of
-from stanglm.model.coordinates import Coordinates
+from stanglm.model.mixture import Mixture
 from stanglm.results.agreement import Measured, judge, measure
 from stanglm.runs import METHODS, Settings, generator
 from stanglm.samplers.regression import SLICE_CALLS, seconds_per_call
@@ -81,7 +81,8 @@ def check_against(fit: GLMFit, methods: Names, seed: int) -> CrossCheck:
     methods = list(np.ravel(methods).tolist())
     for method in methods or [""]:
         require_choice("methods", method, METHODS)
-    coordinates, rng = engines.prepare(model), generator(seed, "crosscheck")
+    rng = generator(seed, "crosscheck")
+    mixture = engines.prepare(model, rng)  # from starts of its own, in case the fit missed a mode
     runs = [(fit, _measure(fit, model.layout.names))]
     for method in dict.fromkeys(methods):
         settings = replace(
@@ -92,19 +93,19 @@ def check_against(fit: GLMFit, methods: Names, seed: int) -> CrossCheck:
             draws=FIRST_DRAWS[method],
             seed=int(rng.integers(2**31)),
         )
-        runs.append(_precise_run(*runs[0], coordinates, settings))
+        runs.append(_precise_run(*runs[0], mixture, settings))
     return _conclude(runs)
 
 
 def _precise_run(
-    fit: GLMFit, reference: Measured, coordinates: Coordinates, settings: Settings
+    fit: GLMFit, reference: Measured, mixture: Mixture, settings: Settings
 ) -> tuple[GLMFit, Measured]:
     """Lengthens a run by its precision, never by the differences, so the test keeps its level."""
-    longest = min(LONGEST * settings.draws, limits.ARRAY_CELLS // (4 * (coordinates.size + 7)))
+    longest = min(LONGEST * settings.draws, limits.ARRAY_CELLS // (4 * (mixture.size + 7)))
     # Aim for enough power even beside a precise reference, and stop trying beside a hopeless one.
     room = (1 - reference.imprecision).clip(0.1, 0.5)
     while True:
-        sampled = engines.sample(coordinates, settings)
+        sampled = engines.sample(mixture, settings)
         other = GLMFit(replace(fit._posterior, values=sampled.run.values), sampled, fit._notes)
         measured = _measure(other, reference.names)
         excess = float((measured.imprecision / room).max())

@@ -4,10 +4,11 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from stanglm.arrays import Array
-from stanglm.model.coordinates import Coordinates
 from stanglm.model.identification import require_proper
-from stanglm.model.laplace import approximate
+from stanglm.model.mixture import Mixture, find_modes
 from stanglm.model.posterior import Model
 from stanglm.results.diagnostics import Diagnostics, diagnose
 from stanglm.runs import Run, Settings
@@ -22,24 +23,24 @@ class Sampled:
     seconds: float  # without compiling
 
 
-def prepare(model: Model) -> Coordinates:
+def prepare(model: Model, rng: np.random.Generator | None = None) -> Mixture:
     require_proper(model)
-    return approximate(replace(model))  # a copy, so that what it caches does not stay in the fit
+    return find_modes(replace(model), rng)  # a copy, so that its caches do not stay in the fit
 
 
-def sample(coordinates: Coordinates, settings: Settings) -> Sampled:
-    settings.require_room(coordinates.size)
+def sample(mixture: Mixture, settings: Settings) -> Sampled:
+    settings.require_room(mixture.size)
     if settings.method == "nuts":
         from stanglm.stan import executables, nuts, programs
 
-        executable = executables.compiled(programs.program_for(coordinates.model))
-        attempts = nuts.attempts(executable, coordinates, settings)
+        executable = executables.compiled(programs.program_for(mixture.model))
+        attempts = nuts.attempts(executable, mixture, settings)
     else:
-        attempts = regression.attempts(coordinates, settings)
+        attempts = regression.attempts(mixture, settings)
     start = time.perf_counter()
     with closing(attempts):
         for run in attempts:
-            diagnostics = diagnose(run, coordinates.model.layout)
+            diagnostics = diagnose(run, mixture.model.layout)
             if not diagnostics.repairable:
                 break
     return Sampled(run, diagnostics, settings, time.perf_counter() - start)

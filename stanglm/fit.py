@@ -16,7 +16,7 @@ from stanglm.errors import InputError, require_choice
 from stanglm.results import checks, criteria, effects, estimates, export, kfold, prediction, report
 from stanglm.results.diagnostics import Diagnostics, diagnose
 from stanglm.results.posterior import Posterior
-from stanglm.runs import Program, Run, Settings, generator
+from stanglm.runs import Program, Run, Settings, Signals, generator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +53,7 @@ class GLMFit:
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """`ok`, `problems`, `divergences`, `max_r_hat` and `min_ess`."""
+        """`ok`, `problems`, `divergences`, `max_r_hat`, `min_ess`, `saturated` and `min_bfmi`."""
         return self._sampled.diagnostics
 
     def summary(
@@ -257,6 +257,7 @@ class GLMFit:
             "settings": asdict(sampled.settings),
             "sampler": sampled.run.sampler,
             "program": self.program and asdict(self.program),
+            "signals": asdict(sampled.run.signals),
             "seconds": sampled.seconds,
             "notes": self._notes,
         }
@@ -303,6 +304,7 @@ def load(path: str | os.PathLike[str]) -> GLMFit:
         diverging,
         record["sampler"],
         record["program"] and Program(**record["program"]),
+        Signals(**record.get("signals", {})),
     )
     diagnostics = diagnose(run, posterior.model.layout)
     sampled = engines.Sampled(run, diagnostics, Settings(**record["settings"]), record["seconds"])

@@ -8,11 +8,12 @@ from stanglm.design.frames import ResponseOptions, as_frame
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, warn
 from stanglm.fit import GLMFit
 from stanglm.map_fit import MAPFit
-from stanglm.model import peak
 from stanglm.model.build import build_model
 from stanglm.model.coordinates import Coordinates
 from stanglm.model.families import Binomial, Family, find_family
-from stanglm.model.identification import ruled_by_prior, undetermined
+from stanglm.model.identification import confounded_scales, require_proper, undetermined
+from stanglm.model.influence import ruled_by_prior
+from stanglm.model.posterior import Model
 from stanglm.model.priors import PriorSpec
 from stanglm.results.posterior import Posterior
 from stanglm.runs import checked_settings
@@ -65,11 +66,14 @@ def fit_glm(
     design = _design(formula, frame, likelihood, trials, freq_weights, success, missing)
     model = build_model(design, likelihood, prior, prior_only)
     settings.require_room(len(model.layout.names))
-    coordinates = engines.prepare(model)
-    notes = _warn_about_data(design, coordinates)
-    sampled = engines.sample(coordinates, settings)
+    mixture = engines.prepare(model)
+    notes = _warn_about_data(design, mixture.modes[0])
+    sampled = engines.sample(mixture, settings)
+    notes += _note_ruling_prior(model, ruled_by_prior(mixture.modes[0], sampled.run.values))
     if not sampled.diagnostics.ok:
         warn(" ".join(sampled.diagnostics.problems), SamplingWarning)
+    elif mixture.description:
+        notes.append(f"{mixture.description} Each is drawn in proportion to its mass.")
     return GLMFit(Posterior(design, model, sampled.run.values, frame), sampled, notes)
 
 
@@ -86,7 +90,7 @@ def fit_map(
     missing: str = "drop",
 ) -> MAPFit:
     """Find the posterior mode with Stan's optimizer. The arguments are those of `fit_glm`."""
-    from stanglm.stan.optimize import optimize
+    from stanglm.stan.optimize import highest_peak
 
     likelihood = find_family(family, link)
     design = _design(formula, as_frame(data), likelihood, trials, freq_weights, success, missing)
@@ -96,12 +100,10 @@ def fit_map(
             "group sd and its effects shrink to zero together. Use fit_glm."
         )
     model = build_model(design, likelihood, prior, prior_only=False)
-    coordinates = engines.prepare(model)
+    require_proper(model)
+    mode, coordinates = highest_peak(model)
     _warn_about_data(design, coordinates)
-    hyper, kinked = coordinates.hyper_mode, model.priors.coefficients.laplace.any()
-    for _ in range(4 if kinked and len(hyper) else 1):
-        mode = optimize(coordinates, peak.sharpen(model, hyper))
-        hyper = mode.hyper[0]
+    _note_ruling_prior(model, ruled_by_prior(coordinates))
     return MAPFit(design, model, mode)
 
 
@@ -120,16 +122,21 @@ def _design(
 
 def _warn_about_data(design: Design, coordinates: Coordinates) -> list[str]:
     """Warns of dropped rows and of what the data leave open. Returns notes for the printed fit."""
-    notes = design.idle_factors + undetermined(coordinates)
-    warned = notes.copy()
-    if ruled := ruled_by_prior(coordinates):
-        notes.append(
-            f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
-            "Make sure that it says what you know: see prior_summary()."
-        )
-        sources = {row.source for row in coordinates.model.priors.rows if row.parameter in ruled}
-        if sources & {"default", "uninformative"}:
-            warned.append(notes[-1])
-    for sentences in filter(None, (design.dropped, warned)):
+    notes = design.idle_factors + undetermined(coordinates) + confounded_scales(coordinates.model)
+    for sentences in filter(None, (design.dropped, notes)):
         warn(" ".join(sentences), DataWarning)
     return notes
+
+
+def _note_ruling_prior(model: Model, ruled: list[str]) -> list[str]:
+    """It is a warning too, if the user did not choose that prior."""
+    if not ruled:
+        return []
+    note = (
+        f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
+        "Make sure that it says what you know: see prior_summary()."
+    )
+    sources = {row.source for row in model.priors.rows if row.parameter in ruled}
+    if sources & {"default", "uninformative"}:
+        warn(note, DataWarning)
+    return [note]

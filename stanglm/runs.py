@@ -49,11 +49,22 @@ class Program:
 
 
 @dataclass(frozen=True)
+class Signals:
+    """What an engine knows of a run that the draws do not show."""
+
+    saturated: int = 0  # transitions that NUTS cut short at its greatest depth
+    bfmi: float | None = None  # the least of any chain
+    modes: str = ""  # where they lie, if there are several
+    unweighed: bool = False  # whether some mode could not be given its share of the draws
+
+
+@dataclass(frozen=True)
 class Run:
     values: Array  # (chains, draws, parameters), on the reported scale
     diverging: Array  # (chains, draws); only NUTS can diverge
     sampler: str
-    program: Program | None = None
+    program: Program | None
+    signals: Signals
 
     @property
     def divergences(self) -> int:

@@ -9,8 +9,8 @@ import stanglm
 from stanglm import InputError, StanGLMWarning, fit_glm
 from stanglm.stan import data as stan_data
 from stanglm.stan import programs
-from tests.support import arguments, every_family, simulated
-from validation.crosscheck_errors import FAULTS, verdicts
+from tests.support import arguments, every_family, simulated, with_outlier
+from validation.crosscheck_errors import CODE_FAULTS, FAULTS, verdicts, wrong_mode
 
 CRABS = stanglm.datasets.crabs()
 FORMULA = "y ~ width + color"
@@ -30,11 +30,12 @@ def test_what_a_crosscheck_holds():
     assert check.table.equals(fit.crosscheck().table)
 
 
+@pytest.mark.filterwarnings("ignore:The prior, more")
 def test_false_alarms_are_rare_and_faults_are_caught():
     runs = [verdicts(seed) for seed in range(12)]
     # At 2.5% and 95%, either bound fails less than once in 300 runs.
     assert sum(run["none"] != "agree" for run in runs) <= 2
-    for fault in FAULTS:
+    for fault in FAULTS | CODE_FAULTS:
         assert sum(run[fault] == "disagree" for run in runs) >= 9
 
 
@@ -68,6 +69,23 @@ def test_a_fault_in_collapsing_is_caught(monkeypatch):
 
     monkeypatch.setattr(stan_data, "_collapse", forgetful)
     assert fit_glm(FORMULA, CRABS, seed=1).crosscheck("mh").verdict == "disagree"
+
+
+@pytest.mark.filterwarnings("ignore:The prior, more")
+def test_a_minor_mode_of_a_group_sd_is_caught():
+    with wrong_mode():
+        fit = fit_glm("y ~ 1 + (1 | g)", with_outlier(12.5), family="gaussian", seed=1)
+        assert fit.summary().loc["sd(1|g)", "lower"] > 1
+        assert fit.crosscheck("mh").verdict == "disagree"
+
+
+@pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
+def test_quartiles_stand_in_for_an_sd_that_has_no_error():
+    """Under separation the default prior leaves the slope no fourth moment."""
+    fit = fit_glm("y ~ x", {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}, draws=4000, seed=1)
+    table = fit.crosscheck("mh").table
+    assert list(table.loc["mh", "x"].index) == ["5%", "25%", "median", "75%", "95%"]
+    assert table["z"].abs().max() < 4
 
 
 def test_a_short_fit_is_inconclusive():

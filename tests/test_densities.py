@@ -7,8 +7,8 @@ from scipy import integrate, stats
 
 from stanglm import LKJ, Cauchy, Flat, Laplace, MultivariateNormal, Normal, StudentT
 from stanglm.model.families import find_family
-from stanglm.model.laplace import approximate
 from stanglm.model.layout import Parameters
+from stanglm.model.mixture import find_modes
 from stanglm.stan.data import stan_data
 from stanglm.stan.executables import compiled
 from stanglm.stan.programs import program_for
@@ -38,7 +38,7 @@ def stan_density(coordinates, positions):
 
 
 def assert_same_density(model, positions=None):
-    coordinates = approximate(model)
+    coordinates = find_modes(model).modes[0]
     if positions is None:
         positions = np.random.default_rng(0).normal(size=(4, coordinates.size))
     density, gradient = stan_density(coordinates, positions)
@@ -89,6 +89,8 @@ def test_stan_equals_numpy_without_data(family, groups):
         ("y ~ x", "informative", "logit", "logit_informative"),
         ("y ~ x", None, "logit", "logit_informative"),
         ("y ~ x", Normal(0, 1), "logit", "logit_informative"),
+        ("y ~ 0 + x", Normal(0, 0.01), "logit", "logit_informative"),
+        ("y ~ 0 + x", Normal(0, 1e5), "logit", "logit_uninformative"),
         ("y ~ x", "uninformative", "probit", "probit_latent_threshold"),
         ("y ~ x + (1 | g) + (1 | h)", None, "logit", "random_intercept_logistic"),
         ("y ~ x + (1 | g)", None, "probit", "glmm"),
@@ -115,7 +117,7 @@ def test_far_tails(link, y, eta, expected):
     one = np.ones(1)
     assert family.log_likelihood(y * one, one, eta * one, 1) == pytest.approx(expected, abs=1e-3)
 
-    coordinates = approximate(model_of("y ~ 1", {"y": [y]}, "informative", link=link))
+    coordinates = find_modes(model_of("y ~ 1", {"y": [y]}, "informative", link=link)).modes[0]
     ends = np.array([0.0, eta])
     positions = (ends[:, None] - coordinates.mode) / coordinates.whitening[0]
     density, gradient = stan_density(coordinates, positions)

@@ -8,7 +8,7 @@ from scipy import integrate, optimize, special, stats
 import stanglm
 from stanglm import Flat, InputError, StanGLMWarning, fit_glm, fit_map
 from stanglm.model.identification import undetermined
-from stanglm.model.laplace import approximate
+from stanglm.model.mixture import find_modes
 from stanglm.stan import nuts
 from tests.support import METHODS, assert_moments, by_chain, model_of
 
@@ -82,7 +82,7 @@ def test_separation_is_found_exactly_when_a_linear_program_finds_it():
             {"y": y, "a": X[:, 1], "b": X[:, 2]},
             link=rng.choice(["logit", "probit", "cloglog"]),
         )
-        found.append(any("perfectly" in note for note in undetermined(approximate(model))))
+        found.append(any("perfectly" in note for note in undetermined(find_modes(model).modes[0])))
         assert found[-1] == (-best.fun > 1e-9)
     assert 20 < sum(found) < 130
 

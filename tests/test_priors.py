@@ -107,7 +107,7 @@ def test_the_narrowest_key_wins():
     prior = {"color[T.light]": Normal(3, 1), "color": Cauchy(0, 2), "*": Normal(0, 4)}
     table = fit_glm("y ~ width + color", CRABS, prior, seed=1).prior_summary()
     assert table["prior"].tolist() == [
-        "Normal(0, 2.5)",
+        "StudentT(3, 0.5789, 2.5)",
         "Cauchy(0, 2)",
         "Normal(3, 1)",
         "Cauchy(0, 2)",
@@ -129,7 +129,14 @@ def test_the_numbers_of_the_default(family):
     table = fit.prior_summary()
     s = data.y.std() if family.name == "gaussian" else 1
     width = 2.5 * s * (1.5958 if family.link == "probit" else 1)
-    centre = {"identity": data.y.mean(), "log": np.log(abs(data.y.mean()))}.get(family.link, 0)
+    rate = (data.y.sum() + 0.5) / (len(data) + 1)
+    centre = {
+        "identity": data.y.mean(),
+        "log": np.log(abs(data.y.mean())),
+        "logit": stats.logistic.ppf(rate),
+        "probit": stats.norm.ppf(rate),
+        "cloglog": stats.gumbel_l.ppf(rate),
+    }[family.link]
     lower = np.column_stack([np.ones(len(data)), data.x, data.z])
     residual = data.x * data.z - lower @ np.linalg.lstsq(lower, data.x * data.z)[0]
     np.testing.assert_allclose(
@@ -138,7 +145,8 @@ def test_the_numbers_of_the_default(family):
     assert table.loc["sd(x|g)", "rate"] == pytest.approx(data.x.std() / s)
     assert table.loc["x", "applies_to"] == "centred basis"
     mean_eta = fit.predict_draws(kind="linear", groups="zero").mean(axis=1)
-    assert_moments(mean_eta.reshape(4, -1), centre, width)
+    law = stats.t(3, centre, width) if family.name == "binomial" else stats.norm(centre, width)
+    assert_distribution(mean_eta.reshape(4, -1), law)
 
 
 def trend_data(family, n=4000):

@@ -14,6 +14,7 @@ from tests.support import (
     METHODS,
     assert_moments,
     by_chain,
+    normal_default,
     reference,
     sparrows_path,
     table,
@@ -119,6 +120,8 @@ def test_mle_gives_the_table_of_r():
 @pytest.mark.parametrize("name", GROUPED)
 def test_against_rstanarm_or_jags_and_a_second_sampler(name):
     package, formula, options = GROUPED[name]
+    if not options:
+        options = {"prior": normal_default(formula, table(package, name))}
     fit = fit_glm(formula, table(package, name), seed=1, **options)
     assert fit.diagnostics.divergences == 0
     for parameter, r in reference("posteriors")[name].items():

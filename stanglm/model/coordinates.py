@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,6 @@ from scipy import sparse
 from stanglm.arrays import Array
 from stanglm.model.layout import Parameters
 from stanglm.model.posterior import Model, triangular_inverse
-from stanglm.progress import blocks
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Coordinates:
     eta_mode: Array  # of the distinct rows, without group effects
     hyper_mode: Array
     hyper_whitening: Array
+    log_volume: float  # of the two whitenings, up to a constant that all modes share
     drift: Array
     share: Array  # of the variance of each b that grows with each squared scale
     information: list[Array]  # (groups, q, q) for each term
@@ -39,6 +40,15 @@ class Coordinates:
     @property
     def size(self) -> int:
         return len(self.model.layout.names)
+
+    @property
+    def centre(self) -> Parameters:
+        return self.parameters(np.zeros((1, self.size)))[0]
+
+    @cached_property
+    def log_mass(self) -> float:
+        """Of this mode by Laplace's approximation, up to a constant that all modes share."""
+        return float(self.log_density(np.zeros((1, self.size)))[0]) + self.log_volume
 
     def parameters(self, position: Array) -> tuple[Parameters, Array]:
         """The points at these positions, and the log Jacobian up to a constant."""
@@ -56,11 +66,14 @@ class Coordinates:
 
     def position_of(self, point: Parameters) -> Array:
         """The inverse of `parameters`, but for rounding in the coefficients."""
+        spread, (b, t) = self._spread(point.hyper - self.hyper_mode), self.offsets(point)
+        return self.with_effects(np.hstack([b / spread, t, point.effects]), point.effects)
+
+    def offsets(self, point: Parameters) -> tuple[Array, Array]:
+        """spread(shift) * z, and t."""
         shift = point.hyper - self.hyper_mode
         b = np.linalg.solve(self.whitening, (point.coefficients - self.mode).T).T
-        z = (b - shift @ self.drift.T) / self._spread(shift)
-        t = np.linalg.solve(self.hyper_whitening, shift.T).T
-        return self.with_effects(np.hstack([z, t, point.effects]), point.effects)
+        return b - shift @ self.drift.T, np.linalg.solve(self.hyper_whitening, shift.T).T
 
     def with_effects(self, position: Array, effects: Array) -> Array:
         """The position that has these effects, and the same coefficients and hyperparameters."""
@@ -80,13 +93,6 @@ class Coordinates:
             point, log_jacobian = self.parameters(position)
             total = self.model.log_density(point) + log_jacobian
         return np.where(np.isfinite(total), total, -np.inf)
-
-    def report(self, positions: Array) -> Array:
-        """Turns (chains, draws, size) positions into reported values, in place."""
-        for chain in positions:
-            for rows in blocks(len(chain), self.size, cells=100_000):
-                chain[rows] = self.model.report(self.parameters(chain[rows])[0])
-        return positions
 
     def _whitened(self, z: Array, t: Array) -> tuple[Array, Array, Array]:
         shift = t @ self.hyper_whitening.T

@@ -1,13 +1,14 @@
-"""Whether the data can determine the coefficients: collinearity, separation, a ruling prior."""
+"""Whether the data can determine the parameters: collinearity, separation, twin variances."""
 
-from itertools import compress
+from itertools import combinations, compress
 
 import numpy as np
 
 from stanglm.arrays import Array
 from stanglm.errors import InputError, listing
 from stanglm.model.coordinates import Coordinates
-from stanglm.model.mode import BLUNT, gram
+from stanglm.model.families import Binomial
+from stanglm.model.mode import gram
 from stanglm.model.posterior import Model
 
 
@@ -53,21 +54,29 @@ def unbounded(model: Model) -> Array:
     return _involved(model, np.hstack(_open_directions(model, np.eye(size), _level_eta(model))))
 
 
-def ruled_by_prior(coordinates: Coordinates) -> list[str]:
-    """The coefficients whose prior gives over half the information, or moves them by an sd."""
-    model, root = coordinates.model, coordinates.whitening
-    prior = model.priors.coefficients
-    if not len(model.observations):
+def confounded_scales(model: Model) -> list[str]:
+    """A sentence on each pair of variances of which the data can tell only the sum."""
+    rows, family, notes = model.observations, model.family, []
+    if not len(rows):
         return []
-    standard = prior.standardise(model.priors.basis @ coordinates.mode)
-    weight = prior.precision(standard, BLUNT)
-    # Row j is the posterior spread of the quantity that prior j is on, in units of its scale.
-    spread = model.priors.basis @ root / prior.scale[:, None]
-    covariance = spread @ spread.T
-    share = covariance**2 @ weight / np.diag(covariance)
-    moved = np.abs(covariance @ (weight * standard)) / np.sqrt(np.diag(covariance))
-    ruled = ((share > 0.5) | (moved > 1)) & ~prior.flat
-    return [column.name for column, flag in zip(model.layout.columns, ruled, strict=True) if flag]
+    for g in model.observed.groupings:
+        sizes = np.bincount(g.index, rows.copies * rows.trials)
+        # A count has a spread of its own, which a group of one can be told from.
+        noise = family.scale_name or isinstance(family, Binomial)
+        if noise and "1" in g.columns and sizes.max() == 1:
+            other = repr(family.scale_name) if family.scale_name else "the outcome's own chance"
+            notes.append(
+                f"Each level of {g.factor!r} has one observation, so the data cannot tell "
+                f"'sd(1|{g.factor})' from {other}. Remove that group term."
+            )
+    for a, b in combinations(model.design.groupings, 2):
+        shared = [column for column in a.columns if column in b.columns]
+        if shared and a.parents(b) is not None and b.parents(a) is not None:
+            notes.append(
+                f"{a.factor!r} and {b.factor!r} split the rows in the same way, so the data cannot "
+                f"tell 'sd({shared[0]}|{a.factor})' from 'sd({shared[0]}|{b.factor})'. Keep one."
+            )
+    return notes
 
 
 def _informative_rows(model: Model) -> float:

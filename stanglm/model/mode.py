@@ -1,11 +1,13 @@
 """Newton's method for the coefficients and group effects, at given hyperparameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from stanglm.arrays import Array
 from stanglm.model.group_curvature import GroupCurvature
+from stanglm.model.layout import Parameters
 from stanglm.model.moments import triangular_factor
 from stanglm.model.posterior import Model, triangular_inverse
 from stanglm.progress import blocks
@@ -15,6 +17,7 @@ BLUNT = 2.0  # gives a Laplace prior's peak the curvature of a normal with its v
 
 @dataclass(frozen=True)
 class Mode:
+    hyper: Array
     gamma: Array  # the coefficients in the solver's basis
     effects: Array
     log_density: float
@@ -23,7 +26,23 @@ class Mode:
     groups: GroupCurvature | None
     effects_map: Array  # how the effects fall as gamma rises
 
-    @property
+    @cached_property
+    def root(self) -> Array:
+        """root @ root.T is the covariance of gamma."""
+        return inverse_root(self.precision)
+
+    @cached_property
+    def effect_covariances(self) -> list[Array]:
+        """(groups, q, q) for each term, given the coarser terms."""
+        assert self.groups
+        spread = self.effects_map @ self.root
+        parts = [spread[span].reshape(*g.shape, -1) for g, span in self.groups.terms]
+        return [
+            np.linalg.inv(precision) + np.einsum("ajp,bjp->jab", part, part)
+            for precision, part in zip(self.groups.conditional_precisions, parts, strict=True)
+        ]
+
+    @cached_property
     def log_marginal(self) -> float:
         """Laplace's approximation to the log posterior of the hyperparameters."""
         of_groups = self.groups.log_determinant() if self.groups else 0
@@ -50,16 +69,19 @@ class ModeSolver:
         # The usual first step of a GLM fit, unless the prior's centre is a better start.
         working = weight * (rough - predictors.offset[rows.pattern]) + score
         proper = self.prior_map[~prior.flat]
-        curvature = gram(self.X, rows.totals(weight, len(self.X))) + proper.T @ proper
-        pull = (
-            self.X.T @ rows.totals(working, len(self.X)) + proper.T @ self.prior_shift[~prior.flat]
+        curvature, centre = (
+            gram(self.X, rows.totals(weight, len(self.X))),
+            self.prior_shift[~prior.flat],
         )
-        starts = [
-            solve_positive(curvature, pull),
-            np.linalg.lstsq(proper, self.prior_shift[~prior.flat])[0],
-        ]
-        effects = np.zeros(predictors.n_effects)
+        pull = self.X.T @ rows.totals(working, len(self.X))
+        self.data_fit = np.linalg.lstsq(curvature, pull)[0]
+        self.prior_centre = np.linalg.lstsq(proper, centre)[0]
+        both = solve_positive(curvature + proper.T @ proper, pull + proper.T @ centre)
+        effects, starts = np.zeros(predictors.n_effects), (both, self.prior_centre)
         self.start = max(starts, key=lambda gamma: self.log_density(gamma, effects, hyper)), effects
+
+    def point(self, mode: Mode) -> Parameters:
+        return Parameters((self.basis @ mode.gamma)[None], mode.hyper[None], mode.effects[None])
 
     def eta(self, gamma: Array, effects: Array) -> Array:
         predictors = self.model.predictors
@@ -112,7 +134,7 @@ class ModeSolver:
                 gain = float(pull @ alone)
             step = solve_positive(precision, gradient)
             gain += gradient @ step
-            mode = Mode(gamma, effects, value, precision, weight, groups, effects_map)
+            mode = Mode(hyper, gamma, effects, value, precision, weight, groups, effects_map)
             if not gain > tolerance:
                 break
             for length in 0.5 ** np.arange(40):

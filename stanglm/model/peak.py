@@ -10,13 +10,23 @@ from stanglm.model.posterior import Model
 DELTA = 1e-3  # of the finite differences in the log scale
 
 
-def sharpen(model: Model, hyper: Array) -> Parameters:
+def sharpen(model: Model, point: Parameters) -> Parameters:
     """Newton's coefficients at this scale. Quasi-Newton stalls at the kinks of a Laplace prior."""
+    hyper = point.hyper[0]
     solver = ModeSolver(model, hyper)
+    solver.start = np.linalg.solve(solver.basis, point.coefficients[0]), point.effects[0]
     mode = solver.solve(hyper, tolerance=1e-14)
     for solver.rounding in (1e-2, 1e-5, 1e-8) if model.priors.coefficients.laplace.any() else ():
         mode = solver.solve(hyper, mode, tolerance=1e-14)
-    return Parameters((solver.basis @ mode.gamma)[None], hyper[None], np.zeros((1, 0)))
+    return solver.point(mode)
+
+
+def is_top(model: Model, point: Parameters) -> bool:
+    """Whether neither Newton's method nor a step in the scale finds anything higher."""
+    moved = [point._replace(hyper=point.hyper + step) for step in (-DELTA, DELTA)]
+    rise = max(log_joint(model, each) for each in [sharpen(model, point), *moved])
+    height = log_joint(model, point)
+    return rise - height < 1e-5 + 1e-13 * abs(height)
 
 
 def log_joint(model: Model, point: Parameters) -> float:

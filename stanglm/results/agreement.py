@@ -12,7 +12,12 @@ from stanglm.progress import tracked_blocks
 from stanglm.results.diagnostics import Diagnostics, mcse_of_mean
 from stanglm.results.posterior import Posterior
 
-STATISTICS = ["mean", "sd", "5%", "95%"]
+QUANTILES = {"5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95}
+STATISTICS = ["mean", "sd", *QUANTILES]
+# Far tails leave an sd, and then a mean, without a valid error. Quartiles stand in for them.
+USUAL = np.isin(STATISTICS, ["mean", "sd", "5%", "95%"])
+ROBUST = np.isin(STATISTICS, list(QUANTILES))
+KURTOSIS_LIMIT = 12  # an exponential has 9
 FAMILY_WISE = 0.01
 PRECISION, EFFECT_PRECISION = 0.05, 0.1  # the most joint error of a mean, in posterior sds
 UNMIXED_R_HAT = 1.05
@@ -26,6 +31,7 @@ class Measured:
     names: list[str]
     value: Array
     mcse: Array
+    heavy_tailed: Array
     allowed: Array  # joint error of each mean, in sds
     diagnostics: Diagnostics
 
@@ -43,16 +49,16 @@ def measure(posterior: Posterior, diagnostics: Diagnostics, names: list[str]) ->
     layout = posterior.model.layout
     order = pd.Index(layout.names).get_indexer(names)
     value, mcse = np.empty((2, len(names), len(STATISTICS)))
+    heavy_tailed = np.empty(len(names), dtype=bool)
     for span in tracked_blocks(len(names), len(posterior.flat), "Comparing"):
         draws = np.ascontiguousarray(np.moveaxis(posterior.values[:, :, order[span]], 2, 0))
         mean, sd = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2))
         value[span, 0], mcse[span, 0] = mean, mcse_of_mean(draws)
         # The squares have their own autocorrelation: under NUTS far more than the draws have.
-        value[span, 1], mcse[span, 1] = (
-            sd,
-            mcse_of_mean((draws - mean[:, None, None]) ** 2) / (2 * sd + 1e-300),
-        )
-        for column, p in enumerate((0.05, 0.95), start=2):
+        squares = ((draws - mean[:, None, None]) / (sd[:, None, None] + 1e-300)) ** 2
+        value[span, 1], mcse[span, 1] = sd, sd * mcse_of_mean(squares) / 2
+        heavy_tailed[span] = np.square(squares).mean(axis=(1, 2)) > KURTOSIS_LIMIT
+        for column, p in enumerate(QUANTILES.values(), start=2):
             below, quantile, above = np.quantile(draws, [p - WINDOW, p, p + WINDOW], axis=(1, 2))
             share_error = mcse_of_mean(1.0 * (draws <= quantile[:, None, None]))
             value[span, column], mcse[span, column] = (
@@ -60,7 +66,7 @@ def measure(posterior: Posterior, diagnostics: Diagnostics, names: list[str]) ->
                 share_error * (above - below) / (2 * WINDOW),
             )
     allowed = np.where(order < layout.n_main, PRECISION, EFFECT_PRECISION)
-    return Measured(names, value, mcse, allowed, diagnostics)
+    return Measured(names, value, mcse, heavy_tailed, allowed, diagnostics)
 
 
 def judge(runs: Mapping[str, Measured]) -> tuple[str, str, pd.DataFrame]:
@@ -85,6 +91,8 @@ def judge(runs: Mapping[str, Measured]) -> tuple[str, str, pd.DataFrame]:
         ),
         columns=["reference", "value", "mcse"],
     )
+    heavy = [reference.heavy_tailed | run.heavy_tailed for _, run in others]
+    table = table[np.where(np.concatenate(heavy)[:, None], ROBUST, USUAL).ravel()].copy()
     table["z"] = (table["value"] - table["reference"]) / table["mcse"]
     limit, size = -special.ndtri(FAMILY_WISE / 2 / len(table)), table["z"].abs().fillna(0)
     method, parameter, statistic = size.idxmax()

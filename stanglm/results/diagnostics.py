@@ -10,12 +10,15 @@ from arviz_stats.base import array_stats
 from stanglm.arrays import Array
 from stanglm.model.layout import Layout
 from stanglm.progress import blocks, progress_bar
-from stanglm.runs import Run
+from stanglm.runs import Run, Signals
 from stanglm.samplers.chains import autocorrelation
 
 R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
+BFMI_LIMIT = 0.3
+SATURATED_SHARE = 0.1
 FEWEST_DRAWS = 8  # of a chain, for any diagnostic to exist
+USUAL_DRAWS = 1000
 SUSPECTS = 3  # group effects for each of the screen's gauges
 
 
@@ -26,6 +29,8 @@ class Diagnostics:
     divergences: int
     max_r_hat: float
     min_ess: float
+    saturated: int
+    min_bfmi: float | None
     problems: list[str]
     table: pd.DataFrame = field(repr=False, compare=False)  # without the group effects
     repairable: bool = field(repr=False)  # whether a more careful run of this length could help
@@ -68,13 +73,39 @@ def diagnose(run: Run, layout: Layout) -> Diagnostics:
             f"{name!r} has only {ess[name]:.0f} effective draws, and {ESS_PER_CHAIN * chains} are "
             "needed. Ask for more draws, or try another method."
         )
-    # A short run fails these limits however well it mixes, and no repair changes that.
-    tolerated = max(1, 500 / draws)
+    problems = _with_signals(problems, run.signals, chains * draws)
+    # A short run fails these limits however well it mixes, and no repair changes that. It is
+    # judged by whether it would pass at the usual length, with room for its noisier figures.
+    tolerated = max(1, USUAL_DRAWS / draws) ** 1.25
     poor = draws >= 50 and max(excess.max(), shortfall.max()) > tolerated
-    repairable = bool(run.divergences or poor)
     return Diagnostics(
-        run.divergences, float(r_hat.max()), float(ess.min()), problems, main, repairable
+        run.divergences,
+        float(r_hat.max()),
+        float(ess.min()),
+        run.signals.saturated,
+        run.signals.bfmi,
+        problems,
+        main,
+        repairable=bool(run.divergences or poor),
     )
+
+
+def _with_signals(problems: list[str], signals: Signals, transitions: int) -> list[str]:
+    if signals.saturated > SATURATED_SHARE * transitions:
+        problems.append(
+            f"{signals.saturated:,} of {transitions:,} transitions were cut short at the greatest "
+            "tree depth, so the draws may miss the tails. Use tighter priors or a simpler model."
+        )
+    if signals.bfmi is not None and signals.bfmi < BFMI_LIMIT:
+        problems.append(
+            f"A chain changes its energy too slowly to reach the tails (E-BFMI {signals.bfmi:.2f}, "
+            f"below {BFMI_LIMIT}). Use priors with lighter tails, and see fit.crosscheck()."
+        )
+    if signals.unweighed:
+        problems.insert(0, "Its modes could not be drawn in proportion to their mass.")
+    if problems and signals.modes:
+        problems[0] = f"{signals.modes} {problems[0]}"
+    return problems
 
 
 def convergence(values: Array, names: list[str], which: Array) -> pd.DataFrame:

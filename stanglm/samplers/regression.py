@@ -6,6 +6,7 @@ It evaluates the model's own density on the user's rows. The coordinates only sh
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -13,15 +14,17 @@ from scipy import special
 from stanglm.arrays import Array
 from stanglm.model.coordinates import Coordinates
 from stanglm.model.families import Probit
+from stanglm.model.mixture import Mixture
 from stanglm.model.posterior import Model
 from stanglm.progress import progress_bar
-from stanglm.runs import Run, Settings, generator
+from stanglm.runs import Run, Settings, Signals, generator
 from stanglm.samplers.chains import State, Transition, advance, autocorrelation
 from stanglm.samplers.crank_nicolson import CrankNicolson
 from stanglm.samplers.independence import HeavyTailedIndependence
 from stanglm.samplers.latent_threshold import LatentThresholdStep
 from stanglm.samplers.metropolis import MetropolisStep
 from stanglm.samplers.random_walk import RandomWalk
+from stanglm.samplers.reporting import reported
 from stanglm.samplers.slice_gibbs import SliceSweep
 from stanglm.samplers.within_gibbs import (
     IndependenceByGroup,
@@ -48,16 +51,17 @@ def seconds_per_call(model: Model, chains: int) -> float:
     return 5e-5 * (1 + layout.has_scale + 3 * len(layout.groupings)) + 1e-9 * chains * cells
 
 
-def attempts(coordinates: Coordinates, settings: Settings) -> Generator[Run, None, None]:
+def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]:
     """Each run continues the chains of the last with more thinning, up to a bound."""
-    model, rng = coordinates.model, generator(settings.seed, settings.method)
+    model, rng = mixture.model, generator(settings.seed, settings.method)
     if model.layout.groupings:
-        scheme = _group_scheme(coordinates, settings.method)
+        scheme = _group_scheme(mixture, settings.method)
     elif settings.method == "gibbs":
-        scheme = _gibbs_scheme(coordinates)
+        scheme = _gibbs_scheme(mixture)
     else:
-        scheme = _mh_scheme(coordinates, rng)
-    state = _dispersed_start(coordinates, settings.chains, rng)
+        scheme = _mh_scheme(mixture, rng)
+    state = _dispersed_start(mixture, settings.chains, rng)
+    signals = Signals(modes=mixture.description, unweighed=bool(mixture.unreached))
     warmup = scheme.warmup if settings.warmup is None else settings.warmup
     with progress_bar(warmup, "Warming up", settings.progress) as bar:
         state.adapting = True
@@ -71,18 +75,20 @@ def attempts(coordinates: Coordinates, settings: Settings) -> Generator[Run, Non
         with progress_bar(settings.draws, "Sampling", settings.progress) as bar:
             positions = advance(state, scheme.transitions, settings.draws, thin, tick=bar.update)
         name = f"{scheme.name}, {warmup} warm-up" + f", thinned by {thin}" * (thin > 1)
-        yield Run(coordinates.report(positions), np.zeros(positions.shape[:2], dtype=bool), name)
+        values = mixture.convert(positions, partial(reported, model), rng)
+        yield Run(values, np.zeros(values.shape[:2], dtype=bool), name, None, signals)
         if thin >= most:
             return
         thin = min(3 * thin, most)
 
 
-def _dispersed_start(coordinates: Coordinates, chains: int, rng: np.random.Generator) -> State:
-    """Standard normal positions, pulled towards the mode where the posterior falls much faster."""
-    position = rng.standard_normal((chains, coordinates.size))
-    floor = coordinates.log_density(0 * position[:1]) - 2 * coordinates.size - 10
+def _dispersed_start(mixture: Mixture, chains: int, rng: np.random.Generator) -> State:
+    """Twice as widely spread as the posterior seems to be, unless it falls much faster there."""
+    position = rng.standard_normal((chains, mixture.size))
+    position[:, : mixture.model.layout.n_main] *= 2
+    floor = mixture.log_density(0 * position[:1]) - 4 * mixture.size - 10
     for _ in range(60):
-        density = coordinates.log_density(position)
+        density = mixture.log_density(position)
         if (density >= floor).all():
             break
         position[density < floor] /= 2
@@ -100,17 +106,17 @@ def _thinning(pilot: Array) -> int:
     return math.ceil((1 + correlation) / (1 - correlation) / 2.2)
 
 
-def _mh_scheme(coordinates: Coordinates, rng: np.random.Generator) -> Scheme:
-    size, density = coordinates.size, coordinates.log_density
+def _mh_scheme(mixture: Mixture, rng: np.random.Generator) -> Scheme:
+    size, density = mixture.size, mixture.log_density
     kernel = HeavyTailedIndependence(np.zeros(size), np.eye(size), heavy_share=0.05)
-    points, weights = _importance_sample(coordinates, kernel, 256, rng)
-    costly = seconds_per_call(coordinates.model, 4) > 1e-3
+    points, weights = _importance_sample(mixture, kernel, 256, rng)
+    costly = seconds_per_call(mixture.model, 4) > 1e-3
     if costly and 1 / (weights @ weights) > 0.75 * len(points):
         return Scheme("independence Metropolis-Hastings", [MetropolisStep(density, kernel)], 40, 1)
     mean, cov = np.zeros(size), np.eye(size)
     for _ in range(3):
         kernel = HeavyTailedIndependence(mean, cov, heavy_share=0.7)
-        points, weights = _importance_sample(coordinates, kernel, 1000 + 20 * size, rng)
+        points, weights = _importance_sample(mixture, kernel, 1000 + 20 * size, rng)
         trust = 1 / (1 + 5 * size * weights @ weights)
         centred = points - weights @ points
         mean = mean + trust * (weights @ points - mean)
@@ -121,32 +127,30 @@ def _mh_scheme(coordinates: Coordinates, rng: np.random.Generator) -> Scheme:
 
 
 def _importance_sample(
-    coordinates: Coordinates, kernel: HeavyTailedIndependence, count: int, rng: np.random.Generator
+    mixture: Mixture, kernel: HeavyTailedIndependence, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     points = kernel.draw(np.empty((count, 0)), rng)
     points[0] = 0  # one point of which the density is sure to be finite
-    return points, special.softmax(
-        coordinates.log_density(points) - kernel.log_density(points, points)
-    )
+    return points, special.softmax(mixture.log_density(points) - kernel.log_density(points, points))
 
 
-def _gibbs_scheme(coordinates: Coordinates) -> Scheme:
-    size = coordinates.size
-    if step := _latent_threshold_step(coordinates):
+def _gibbs_scheme(mixture: Mixture) -> Scheme:
+    size = mixture.size
+    if len(mixture.modes) == 1 and (step := _latent_threshold_step(mixture.modes[0])):
         return Scheme("latent threshold Gibbs", [step], 300, 3)
     return Scheme(
-        "coordinate Gibbs", [SliceSweep(coordinates.log_density, size)], 60, SLICE_CALLS * size
+        "coordinate Gibbs", [SliceSweep(mixture.log_density, size)], 60, SLICE_CALLS * size
     )
 
 
 def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | None:
-    """For probit under a normal prior, if it is quicker than slice sampling."""
+    """For probit under normal and t priors, if it is quicker than slice sampling."""
     model, whitening = coordinates.model, coordinates.whitening
     rows, prior = model.observations, model.priors.coefficients
     count = rows.copies @ rows.trials
     if (
         not isinstance(model.family, Probit)
-        or not prior.normal.all()
+        or not (prior.normal | prior.student_t).all()
         or not 0 < count < 20 * len(rows) + 1000
     ):
         return None
@@ -161,23 +165,23 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
         return None
     offset = (model.observed.offset + model.observed.X @ coordinates.mode)[each]
     prior_map = model.priors.basis @ whitening / prior.scale[:, None]
-    prior_mean = -np.linalg.solve(
-        prior_map, prior.standardise(model.priors.basis @ coordinates.mode)
-    )
-    return LatentThresholdStep(X, offset, y, prior_mean, prior_map.T @ prior_map)
+    prior_shift = prior.standardise(model.priors.basis @ coordinates.mode)
+    return LatentThresholdStep(X, offset, y, prior, prior_shift, prior_map)
 
 
-def _group_scheme(coordinates: Coordinates, method: str) -> Scheme:
-    model, density = coordinates.model, coordinates.log_density
+def _group_scheme(mixture: Mixture, method: str) -> Scheme:
+    model, density = mixture.model, mixture.log_density
     n_coefficients, n_main = len(model.layout.columns), model.layout.n_main
+    alone = len(mixture.modes) == 1
     steps: list[Transition] = []
     for term, span in enumerate(model.design.effect_slices):
-        if holds_finer_terms(model, term):
-            steps.append(IndependenceByGroup(coordinates, term))
-        else:  # the finer terms can follow only a move of all its groups at once
+        if alone and holds_finer_terms(model, term):
+            steps.append(IndependenceByGroup(mixture.modes[0], term))
+        else:  # finer terms, or the choice of mode, can follow only a move of all groups at once
             block = slice(n_main + span.start, n_main + span.stop)
             steps.append(MetropolisStep(density, CrankNicolson(), block))
-        steps.append(RandomWalkByGroup(coordinates, term))
+        if alone:
+            steps.append(RandomWalkByGroup(mixture.modes[0], term))
     calls = 3 * len(steps)
     if method == "gibbs":
         steps += [SliceSweep(density, n_main), *steps]

@@ -85,7 +85,7 @@ class RandomWalkByGroup(_GroupStep):
     def __init__(self, coordinates: Coordinates, term: int) -> None:
         super().__init__(coordinates, term, range(term, term + 1))
         model, rows = self.model, self.model.observations
-        mode = coordinates.parameters(np.zeros((1, coordinates.size)))[0]
+        mode = coordinates.centre
         eta = model.observed.linear(mode.coefficients, mode.effects)[0]
         scale = model.layout.scale(mode.hyper).item()
         weight = rows.copies * model.family.derivatives(rows.y, rows.trials, eta, scale)[1]

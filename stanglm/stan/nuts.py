@@ -1,22 +1,25 @@
 """Stan's NUTS: a quick plan first, then more careful ones for as long as they are wanted."""
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stanglm.arrays import Array
 from stanglm.model.coordinates import Coordinates
+from stanglm.model.mixture import Mixture
 from stanglm.progress import progress_bar
-from stanglm.runs import Run, Settings, generator
+from stanglm.runs import Run, Settings, Signals, generator
 from stanglm.stan.data import stan_data
 from stanglm.stan.executables import CompiledProgram
 from stanglm.stan.processes import call_stan, read_table, workspace
 from stanglm.stan.programs import program_for
 
 PROBES = 128
+DEEPEST = 10
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Plan:
     step_size: float
     acceptance: float | None = None  # adapt the step size to reach this
     metric: str = "unit_e"
-    max_depth: int = 10
+    max_depth: int = DEEPEST
     thin: int = 1
     init_radius: float = 1.0
 
@@ -59,26 +62,55 @@ def plans(coordinates: Coordinates, rng: np.random.Generator) -> Iterator[Plan]:
 
 
 def attempts(
-    executable: CompiledProgram, coordinates: Coordinates, settings: Settings
+    executable: CompiledProgram, mixture: Mixture, settings: Settings
 ) -> Generator[Run, None, None]:
-    program, rng = program_for(coordinates.model), generator(settings.seed, "nuts")
-    with workspace(stan_data(coordinates)) as folder:
-        for plan in plans(coordinates, rng):
+    """Each attempt runs all the chains from each mode, and pools them."""
+    rng = generator(settings.seed, "nuts")
+    with ExitStack() as stack:
+        folders = [stack.enter_context(workspace(stan_data(mode))) for mode in mixture.modes]
+        for each in zip(*(plans(mode, rng) for mode in mixture.modes), strict=True):
             if settings.warmup is not None:
-                plan = replace(plan, warmup=settings.warmup)
-            seed = int(rng.integers(2**31))
-            positions, diverging = _sample(
-                executable, folder, plan, settings, seed, coordinates.size
-            )
-            yield Run(coordinates.report(positions), diverging, str(plan), program)
+                each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
+            runs = [
+                _sample(executable, folder, plan, settings, int(rng.integers(2**31)), mixture.size)
+                for folder, plan in zip(folders, each, strict=True)
+            ]
+            yield _pool(runs, mixture, str(each[0]), rng)
+
+
+class _Chains(NamedTuple):
+    positions: Array  # (chains, draws, size)
+    divergent: Array
+    depth: Array
+    energy: Array
+
+
+def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Generator) -> Run:
+    """Draws that strayed from their mode are dropped, and their troubles with them."""
+    own = np.array([mixture.own_draws(k, run.positions, rng) for k, run in enumerate(runs)])
+    positions, weighed = runs[0].positions, not mixture.unreached
+    for chain in range(len(positions)) if len(runs) > 1 else ():
+        chains = [run.positions[chain] for run in runs]
+        positions[chain], enough = mixture.pooled(chains, list(own[:, chain]), rng)
+        weighed &= enough
+    # A quick plan stops its paths early on purpose, and never reaches this depth.
+    saturated = (own & [run.depth >= DEEPEST for run in runs]).any(axis=0)
+    diverging = (own & [run.divergent > 0 for run in runs]).any(axis=0)
+    bfmi = None
+    if len(runs) == 1 and (energy := runs[0].energy).shape[1] >= 100:  # a valley would lower it
+        bfmi = float(
+            np.min(np.square(np.diff(energy)).mean(axis=1) / (energy.var(axis=1) + 1e-300))
+        )
+    signals = Signals(int(saturated.sum()), bfmi, mixture.description, not weighed)
+    values = mixture.convert(positions, mixture.model.report, rng)
+    return Run(values, diverging, name, program_for(mixture.model), signals)
 
 
 def _sample(
     executable: CompiledProgram, folder: Path, plan: Plan, settings: Settings, seed: int, size: int
-) -> tuple[Array, Array]:
-    """The positions, (chains, draws, size), and which transitions diverged."""
+) -> _Chains:
     positions = np.empty((settings.chains, settings.draws, size))
-    diverging = np.empty(positions.shape[:2], dtype=bool)
+    statistics = np.empty((3, *positions.shape[:2]))
     adapts = plan.acceptance is not None and plan.warmup > 0
     options: dict[str, Any] = (
         {"adapt_delta": plan.acceptance} if adapts else {"adapt_engaged": False}
@@ -106,17 +138,20 @@ def _sample(
                 show_progress=False,
                 **options,
             )
-            first = fit.column_names.index("energy__") + 1
+            wanted = [
+                fit.column_names.index(f"{n}__") for n in ("divergent", "treedepth", "energy")
+            ]
+            first = wanted[-1] + 1
             for chain, path in enumerate(fit.csv_files):
                 table = read_table(path, settings.draws)
                 positions[chain] = table[:, first : first + size]
-                diverging[chain] = table[:, fit.column_names.index("divergent__")]
+                statistics[:, chain] = table[:, wanted].T
 
         count = _line_counter(folder)
         call_stan(run, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n)))
     for output in folder.glob(f"{executable.name}-*"):
         output.unlink()
-    return positions, diverging
+    return _Chains(positions, *statistics)
 
 
 def _line_counter(folder: Path) -> Callable[[], int]:

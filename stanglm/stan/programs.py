@@ -8,6 +8,7 @@ import numpy as np
 
 from stanglm.model.families import Family
 from stanglm.model.posterior import Model
+from stanglm.model.priors import NAMED_PRIORS
 from stanglm.runs import Program
 
 _PACKAGE = Path(__file__).parents[1]
@@ -35,7 +36,7 @@ def program_for(model: Model) -> Program:
         prior = model.priors.coefficients
         plain = np.array_equal(model.priors.basis, np.eye(len(prior.forms)))
         one_normal = plain and set(prior.forms) == {("normal", 0, prior.scale[0], 1)}
-        vague = one_normal and model.priors.rows[0].source != "informative"
+        vague = one_normal and prior.scale[0] >= NAMED_PRIORS["uninformative"].scale
         return load_program("logit_uninformative" if vague else "logit_informative")
     return load_program("probit_latent_threshold" if link == "probit" else "glm")
 
