@@ -1,5 +1,6 @@
 """Newton's method for the coefficients and group effects, at given hyperparameters."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,11 +75,17 @@ class ModeSolver:
             self.prior_shift[~prior.flat],
         )
         pull = self.X.T @ rows.totals(working, len(self.X))
-        self.data_fit = np.linalg.lstsq(curvature, pull)[0]
         self.prior_centre = np.linalg.lstsq(proper, centre)[0]
         both = solve_positive(curvature + proper.T @ proper, pull + proper.T @ centre)
         effects, starts = np.zeros(predictors.n_effects), (both, self.prior_centre)
         self.start = max(starts, key=lambda gamma: self.log_density(gamma, effects, hyper)), effects
+
+    def widened(self, factors: Array) -> "ModeSolver":
+        """With each coefficient's prior this many times as wide."""
+        other = copy(self)
+        other.prior_map = self.prior_map / factors[:, None]
+        other.prior_shift = self.prior_shift / factors
+        return other
 
     def point(self, mode: Mode) -> Parameters:
         return Parameters((self.basis @ mode.gamma)[None], mode.hyper[None], mode.effects[None])

@@ -25,6 +25,7 @@ HOPELESS = 50  # the fall in log density from the best hill, past which one is n
 RANDOM_STARTS = 12
 
 
+@np.errstate(all="ignore")
 def hills(model: Model, marginal: bool, rng: np.random.Generator | None = None) -> "Search":
     """Of the marginal posterior or the joint one. With `rng`, random starts are tried as well."""
     guess = _first_guess(model)
@@ -64,14 +65,15 @@ class Search:
         """Goes uphill from these scales, until it settles or meets a hill that is known."""
         size = self.model.layout.n_scales
         for _ in range(MOST_STEPS):
-            with np.errstate(all="ignore"):
+            try:
                 mode = self.solver.solve(hyper, mode, ROUGH if size else 1e-9)
                 if not np.isfinite(mode.log_density) or self._is_known(mode):
                     return
-                step, sd = self._step(mode) if size else np.zeros((2, 0))
-            if not (np.abs(step) > 0.3 * sd).any():
+                hyper, sd = self._step(mode)
+            except np.linalg.LinAlgError:  # a start so far out that rounding has taken over
+                return
+            if not (np.abs(hyper - mode.hyper)[:size] > 0.3 * sd).any():
                 break
-            hyper = hyper + np.pad(step.clip(-5, 5), (0, len(hyper) - size))
             refuse_exact_fit(self.model, hyper)
         self.found.append(self.solver.solve(mode.hyper, mode) if size else mode)
         self._tolerances.append(np.clip(2 * sd, 0.05, 0.7))
@@ -82,7 +84,8 @@ class Search:
             mode, count = waiting.popleft(), len(self.found)
             if count == 1 or self.height(mode) > max(map(self.height, self.found)) - HOPELESS:
                 for start in _across_shoulders(self.solver, mode):
-                    self.follow(mode.hyper, start)
+                    # The scales go first, or they could pull the coefficients straight back.
+                    self.follow(self._step(start)[0], start)
             waiting += self.found[count:]
 
     def _is_known(self, mode: Mode) -> bool:
@@ -93,13 +96,15 @@ class Search:
         )
 
     def _step(self, mode: Mode) -> tuple[Array, Array]:
-        """A step in each log scale, and roughly its posterior sd.
+        """Better hyperparameters, and roughly the posterior sd of each log scale.
 
         A variance is multiplied by the ratio of the squares that it explains to their degrees of
         freedom (MacKay 1992, Neural Computation 4, 415-447). That takes one solve, and comes up to
         the nearest mode without passing it.
         """
         model, size = self.model, self.model.layout.n_scales
+        if not size:
+            return mode.hyper, mode.hyper
         squares, freedom = np.zeros((2, size))
         for k, sds in enumerate(model.layout.sd_slices):
             variance, spread = np.exp(2 * mode.hyper[sds]), mode.effect_covariances[k]
@@ -116,7 +121,8 @@ class Search:
         down = freedom + np.maximum(jacobian - slope, 0) + 1e-9
         information = up + down + np.abs(bend)
         step = np.log(up / down) / 2 * (up + down) / information
-        return np.nan_to_num(step), np.nan_to_num(information**-0.5, nan=1)
+        hyper = mode.hyper + _with_correlations(model, np.nan_to_num(step).clip(-5, 5))
+        return hyper, np.nan_to_num(information**-0.5, nan=1)
 
     def _residual_balance(self, mode: Mode, of_effects: float) -> tuple[float, float]:
         """The squares and degrees of freedom of the family's scale."""
@@ -129,7 +135,7 @@ class Search:
         slope = (kernels[0] - kernels[1]) @ rows.copies / 2e-4
         variances = model.family.variance(np.tile(model.family.mean(eta), (2, 1)), scales)
         count = np.nan_to_num(np.log(variances[0] / variances[1])) @ rows.copies / 4e-4
-        fitted = of_effects + len(mode.gamma) - _prior_shares(solver, mode).trace()
+        fitted = of_effects + len(mode.gamma) - _prior_shares(solver, mode).sum()
         left = max(1 - self.marginal * fitted / rows.copies.sum(), 0)
         return max(count + slope, 0), count * left
 
@@ -193,13 +199,10 @@ def _corners(model: Model, low: Array, high: Array) -> Iterator[Array]:
 
 
 def _dispersed(solver: ModeSolver, mode: Mode, rng: np.random.Generator) -> Mode:
-    """Each coefficient near its prior's centre, or else near what the data alone suggest."""
-    by_data = solver.standard(solver.data_fit)
-    by_prior = solver.model.priors.coefficients.student_t & (rng.random(len(by_data)) < 0.5)
-    noise = rng.standard_normal(len(by_data))
-    target = np.where(by_prior, noise, by_data * np.exp(noise / 4))
-    gamma = np.linalg.lstsq(solver.prior_map, solver.prior_shift + target)[0]
-    return replace(mode, gamma=gamma, effects=0 * mode.effects)
+    """Each coefficient with a t prior at its centre, or else where the data alone put it."""
+    heavy = solver.model.priors.coefficients.student_t
+    pinned = rng.random(len(heavy)) < rng.random()
+    return _restarted(solver, mode, heavy & pinned, heavy & ~pinned)
 
 
 def _sides(solver: ModeSolver, mode: Mode) -> Array:
@@ -209,31 +212,38 @@ def _sides(solver: ModeSolver, mode: Mode) -> Array:
 
 
 def _prior_shares(solver: ModeSolver, mode: Mode) -> Array:
-    """The covariance of the quantities that the priors are on, times the priors' precisions."""
-    spread = solver.prior_map @ mode.root
-    weight = solver.model.priors.coefficients.precision(
-        solver.standard(mode.gamma), solver.rounding
-    )
-    return np.asarray(spread @ spread.T * weight)
+    """Of the information on the quantity that each prior is on."""
+    prior, standard = solver.model.priors.coefficients, solver.standard(mode.gamma)
+    variance = np.square(solver.prior_map @ mode.root).sum(axis=1)
+    return np.asarray(variance * prior.precision(standard, solver.rounding))
 
 
 def _across_shoulders(solver: ModeSolver, mode: Mode) -> Iterator[Mode]:
     """Starts with coefficients that are out in a t's tail brought to its centre, and with those
-    that it holds back set free: one at a time, and all together."""
+    that it holds back set free: one at a time, in exchange, and all together."""
     prior, standard = solver.model.priors.coefficients, solver.standard(mode.gamma)
     if not prior.student_t.any():
         return
-    spread, shares = solver.prior_map @ mode.root, _prior_shares(solver, mode)
-    of_data = np.maximum(1 - shares.diagonal(), 1e-12)
-    alone = standard / of_data  # what the data would say without that prior
-    resisted = alone**2 * of_data > 2 * np.square(spread).sum(axis=1)
-    held = prior.student_t & resisted & (alone**2 > 9 * prior.df) & (of_data < 0.75)
-    for frees, flags in enumerate((_sides(solver, mode) != 0, held)):
-        chosen = np.flatnonzero(flags)
-        for some in [*chosen[:MOST_HILLS, None], *[chosen] * (len(chosen) > 1)]:
-            remainder = np.eye(len(some)) - shares[np.ix_(some, some)]
-            target = frees * np.linalg.lstsq(remainder, standard[some])[0]
-            move = mode.root @ np.linalg.lstsq(spread[some], target - standard[some])[0]
-            yield replace(
-                mode, gamma=mode.gamma + move, effects=mode.effects - mode.effects_map @ move
-            )
+    share, outer = _prior_shares(solver, mode), _sides(solver, mode) != 0
+    inner, nothing = prior.student_t & ~outer, np.zeros_like(outer)
+    alone = standard / np.maximum(1 - share, 1e-12)  # what the data would say without that prior
+    held = inner & (share > 0.25) & (alone**2 > prior.df)
+    changes = [(outer, nothing), (nothing, inner & held.any())]
+    for one in np.eye(len(outer), dtype=bool)[outer | held][:MOST_HILLS]:
+        changes += [(one, nothing), (one, inner)] if outer @ one else [(nothing, one)]
+    for pinned, freed in np.unique(changes, axis=0):
+        if pinned.any() or freed.any():
+            yield _restarted(solver, mode, pinned, freed)
+
+
+def _restarted(solver: ModeSolver, mode: Mode, pinned: Array, freed: Array) -> Mode:
+    """With some coefficients moved to their priors' centres, and others rid of their priors."""
+    spread, standard = solver.prior_map[pinned] @ mode.root, solver.standard(mode.gamma)[pinned]
+    move = mode.root @ np.linalg.lstsq(spread, -standard)[0]
+    moved = replace(mode, gamma=mode.gamma + move, effects=mode.effects - mode.effects_map @ move)
+    if not freed.any():
+        return moved
+    # Wide enough to leave the data their say, but not so wide that separation runs away.
+    slack = 30 / np.sqrt(np.maximum(1 - _prior_shares(solver, mode), 1e-12))
+    freed = freed | ((_sides(solver, mode) != 0) & ~pinned)
+    return solver.widened(np.where(freed, slack, 1)).solve(mode.hyper, moved, ROUGH)
