@@ -5,6 +5,7 @@ from stanglm.errors import InputError
 FORMULA_CHARACTERS = 50_000
 EXPRESSION_CHARACTERS = 1_000
 NESTING = 20
+OPERATIONS = 250  # in a chain such as a + b + c, each of which takes Python three frames
 INTERACTION_ORDER = 8
 COLUMNS = 2_000
 GROUP_TERM_COLUMNS = 12

@@ -8,13 +8,13 @@ import operator
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 from stanglm import limits
-from stanglm.errors import InputError, listing
+from stanglm.design.names import column_hint, require_column
+from stanglm.errors import InputError
 
 ROW_FUNCTIONS = {
     **dict.fromkeys(("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "square"), 1),
@@ -72,6 +72,10 @@ class Expression:
     def is_column(self) -> bool:
         return isinstance(self.tree, ast.Name)
 
+    def calls(self, function: str) -> list[ast.Call]:
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return [call for call in calls if ast.unparse(call.func) == function]
+
     @property
     def degree(self) -> float:
         return _degree(self.tree)
@@ -80,19 +84,18 @@ class Expression:
 def parse_expression(code: str, columns: Collection[str]) -> Expression:
     if code in columns and not code.isdigit():
         return Expression(code, ast.Name(code), (code,), (code,), ())
+    remedy = "Compute it as a column of the data."
     limits.require_within(
-        limits.EXPRESSION_CHARACTERS,
-        len(code),
-        "The length of one expression",
-        "Compute it as a column of the data.",
+        limits.EXPRESSION_CHARACTERS, len(code), "The length of one expression", remedy
     )
     try:
         tree = ast.parse(code.strip(), mode="eval").body
     except (SyntaxError, ValueError):
         raise InputError(
             f"Cannot read {code!r} in the formula. If it is a column, put it in backticks or "
-            f'write Q("{code}").' + _column_hint(code, columns)
+            f'write Q("{code}").' + column_hint(code, columns)
         ) from None
+    limits.require_within(limits.OPERATIONS, _depth(tree), "A chain of operations", remedy)
     checker = _Checker(code, columns)
     checked = checker.check(tree)
     if not checker.used:
@@ -105,34 +108,12 @@ def parse_expression(code: str, columns: Collection[str]) -> Expression:
     return Expression(code, checked, *map(tuple, (checker.used, checker.values, checker.steps)))
 
 
-def require_column(name: object, columns: Collection[str]) -> str:
-    if not isinstance(name, str):
-        raise InputError(
-            f"trials=, freq_weights= and by= take the name of a column, not {type(name).__name__}. "
-            "Put the values into the data as one column."
-        )
-    if name not in columns:
-        raise InputError(f"The data has no column {name!r}." + _column_hint(name, columns))
-    return name
-
-
-def _column_hint(name: str, columns: Collection[str]) -> str:
-    folded = {column.strip().casefold(): column for column in columns}
-    if name.casefold() in folded:
-        return f" It has {folded[name.casefold()]!r}: rename that, or write it exactly."
-    for column in columns:
-        for mark in ";\t,|":
-            if mark in column and name in column:
-                return f" It has {column!r}: read the file with sep={mark!r}."
-    if any(column.startswith("Unnamed: 1") for column in columns) or len(columns) == 1:
-        return (
-            f" Its columns are {listing(columns)}. If the file has a title above its header, "
-            "read it with skiprows=; if its fields were not split, with sep=."
-        )
-    nearest = get_close_matches(name.casefold(), folded, n=3, cutoff=0.4)
-    if nearest:
-        return f" The nearest names are {listing(folded[key] for key in nearest)}."
-    return f" Its columns are {listing(columns, 12)}."
+def _depth(tree: ast.AST) -> int:
+    """Without recursion, since it guards the code that recurses."""
+    depth, level = 0, [tree]
+    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+        depth += 1
+    return depth
 
 
 class _Checker:
@@ -196,14 +177,15 @@ class _Checker:
 
         def argument(value: ast.expr, first: bool) -> ast.expr:
             if name == "C" and not first and isinstance(value, ast.Name) and value.id in CODINGS:
-                value = ast.Call(value, [], [])
+                value = ast.copy_location(ast.Call(value, [], []), value)
             return self.check(value, step, label=name == "C" and first)
 
-        return ast.Call(
+        checked = ast.Call(
             ast.Name(name),
             [argument(value, position == 0) for position, value in enumerate(node.args)],
             [ast.keyword(keyword.arg, argument(keyword.value, False)) for keyword in node.keywords],
         )
+        return ast.copy_location(checked, node)
 
 
 def _degree(node: ast.expr) -> float:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from stanglm.arrays import Array, distinct_rows
 from stanglm.design import columns
-from stanglm.design.expressions import require_column
 from stanglm.design.formula import Formula
+from stanglm.design.names import require_column
 from stanglm.errors import InputError, listing
 
 
@@ -49,7 +49,7 @@ def column_of(frame: pd.DataFrame, name: object) -> "pd.Series[Any]":
     column = frame[require_column(name, frame.columns)]
     if column.ndim > 1:
         raise InputError(f"The data has more than one column named {name!r}. Rename or drop one.")
-    return column
+    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
 
 
 def clean_frame(frame: pd.DataFrame, formula: Formula, options: ResponseOptions) -> pd.DataFrame:
