@@ -1,12 +1,14 @@
 """From what the user wrote as `prior` to the prior in force for every parameter."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stanglm.arrays import Array
+from stanglm.design.names import name_for
 from stanglm.design.predictors import Predictors, Response
 from stanglm.errors import InputError, listing, require_choice
 from stanglm.model.default_prior import DefaultPrior, default_prior
@@ -149,16 +151,23 @@ def _stated_by_name(spec: PriorSpec, layout: Layout) -> dict[str, Stated]:
     covered |= {name: [name] for name in coefficients + layout.hyper_names[: layout.n_scales]}
     for pairs in layout.correlation_slices:
         covered |= dict.fromkeys(layout.hyper_names[pairs], layout.hyper_names[pairs])
-    spelling = {key.replace(" ", ""): key for key in covered}
-    given = {}
+    given: dict[str, Stated] = {}
+    joint: dict[MultivariateNormal, MultivariateNormal] = {}
     for key, prior in spec.items():
-        known = key if key in covered else spelling.get(str(key).replace(" ", ""))
+        known = name_for(key, covered)
         if known is None:
             raise InputError(
                 f"The prior names {key!r}, which is no parameter or term of this model. The "
                 f"names are {listing(covered, 40)}."
             )
+        if known in given:
+            raise InputError(f"The prior names {known!r} twice, once as {key!r}. Keep one.")
         _check_suits(known, prior, layout)
+        if isinstance(prior, MultivariateNormal):
+            if prior not in joint:
+                joint[prior] = copy(prior)
+                joint[prior].names = [name_for(name, coefficients) or name for name in prior.names]
+            prior = joint[prior]
         given[known] = prior
     stated = {name: given[key] for key in covered if key in given for name in covered[key]}
     for key, prior in given.items():
