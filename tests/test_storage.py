@@ -1,8 +1,11 @@
 """Saved and pickled fits, the notebook view and the pictures."""
 
+import datetime
 import json
 import os
 import pickle
+import uuid
+from decimal import Decimal
 
 import h5py
 import numpy as np
@@ -63,20 +66,45 @@ def test_a_new_process_without_cmdstan_loads_and_samples_with_numpy(fit, tmp_pat
     assert float(printed) == fit.predict()["mean"].sum()
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        pd.Index([f"crab {i}" for i in range(173)], name="id"),
-        pd.date_range("2020-01-01", periods=173, tz="Europe/Paris", freq="37h"),
-        pd.date_range("2020-01-01", periods=173),
-        pd.period_range("2020-01", periods=173, freq="M"),
-        pd.MultiIndex.from_arrays([CRABS.color, np.arange(173) / 2]),
-    ],
-    ids=["text", "zoned", "dates", "periods", "two levels"],
-)
-def test_the_index_survives(index, tmp_path):
-    fit_glm("y ~ width", CRABS.set_axis(index), seed=1).save(tmp_path / "fit.nc")
-    assert stanglm.load(tmp_path / "fit.nc").predict().index.equals(index)
+N = np.arange(173)
+DAYS = pd.date_range("2020-01-01", periods=173)
+INDEXES = {
+    "text": pd.Index([f"crab {i}" for i in N], name="id"),
+    "zoned": pd.date_range("2020-01-01", periods=173, tz="Europe/Paris", freq="37h"),
+    "timestamps": DAYS,
+    "nanoseconds and a gap": pd.to_datetime(N * 10**15 + 1).where(N != 3),
+    "periods": pd.period_range("2020-01", periods=173, freq="M"),
+    "dates": pd.Index(DAYS.date),
+    "times": pd.Index([datetime.time(i % 24, i % 60, 0, i) for i in N]),
+    "durations": pd.to_timedelta(N * 10**13 + 1),
+    "python durations": pd.Index([datetime.timedelta(int(i), 1, 2) for i in N], dtype=object),
+    "intervals": pd.interval_range(0, 173, closed="left"),
+    "intervals of dates": pd.IntervalIndex.from_arrays(DAYS, DAYS + pd.Timedelta(days=1)),
+    "bins": pd.CategoricalIndex(pd.cut(CRABS.width, [0, 10, 25.5, 30])),
+    "categories": pd.CategoricalIndex(N % 3, [2, 7, 1, 0]),
+    "tuples": pd.Index([(i, ("a", DAYS[i])) for i in range(173)], tupleize_cols=False),
+    "decimals": pd.Index([Decimal(int(i)) / 10 for i in N]),
+    "mixed": pd.Index([1, True, 1.5, None, "1", b"1", pd.NA, uuid.UUID(int=1), *range(165)]),
+    "nullable": pd.Index([None, *N[1:]], dtype="Int64"),
+    "flags": pd.Index(N % 2 == 0),
+    "arrow dates": pd.Index(DAYS.date, dtype="date32[pyarrow]"),
+    "a tuple as the name": pd.Index(N, name=("a", 1)),
+    "two levels": pd.MultiIndex.from_arrays([CRABS.color, N / 2]),
+    "levels of dates": pd.MultiIndex.from_arrays([DAYS.date, pd.cut(N, 3)], names=[1, ("a", "b")]),
+    "levels named by number": pd.MultiIndex.from_arrays([N, -N], names=[1, 0]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
+@pytest.mark.parametrize("kind", INDEXES)
+def test_the_index_survives(kind, tmp_path):
+    index = INDEXES[kind]
+    fit = fit_glm("y ~ width", CRABS.set_axis(index), method="mh", draws=20, seed=1)
+    fit.save(tmp_path / "fit.nc")
+    found = stanglm.load(tmp_path / "fit.nc").predict().index
+    pd.testing.assert_index_equal(found, index)
+    assert [*map(type, found)] == [*map(type, index)]
+    assert getattr(found, "freq", None) == getattr(index, "freq", None)
 
 
 def test_every_format_has_a_saved_fit():
@@ -84,11 +112,23 @@ def test_every_format_has_a_saved_fit():
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
-def test_fits_saved_by_every_format_open(path):
+def test_fits_saved_by_every_format_open(path, tmp_path):
     fit, expected = stanglm.load(path), json.loads(path.with_suffix(".json").read_text())
+    fit.save(tmp_path / "again.nc")
+    again = stanglm.load(tmp_path / "again.nc")
+    assert str(again) == str(fit)
+    pd.testing.assert_frame_equal(again.predict(), fit.predict(), check_exact=True)
     assert fit.summary()["mean"].to_dict() == pytest.approx(expected["means"])
     assert fit.prior_summary()["prior"].to_dict() == expected["priors"]
     assert fit.predict(expected["new"])["mean"].tolist() == pytest.approx(expected["predictions"])
+
+
+def test_format_1_shows_the_formula_as_written_unless_its_meaning_has_changed():
+    def printed(name):
+        return str(stanglm.load(ROOT / "tests" / "saved" / f"format_1_{name}.nc"))
+
+    assert "satell ~ width + (satell | site)" in printed("response")
+    assert "satell ~ 1 + width + big + offset(sign(satell)) + (0 + w | site)" in printed("grammar")
 
 
 def test_newer_and_damaged_files(fit, tmp_path):

@@ -12,6 +12,7 @@ from stanglm.design.evaluation import Scope
 from stanglm.design.formula import Formula, parse_formula
 from stanglm.design.frames import ResponseOptions
 from stanglm.design.matrix import build_predictors
+from stanglm.design.names import near_name
 from stanglm.design.predictors import Column, Predictors, Response
 from stanglm.design.response import response_values, trials_and_copies
 from stanglm.errors import InputError, listing, require_choice
@@ -54,6 +55,7 @@ class Design:
             raise InputError(
                 f"The new data has no column {listing(absent)} for the groups. Add it, or use "
                 'groups="zero" or groups="marginal".'
+                + "".join(near_name(name, frame.columns) for name in absent)
             )
         return frames.clean_like(frame, self.frame, names)
 
@@ -72,7 +74,7 @@ def build_design(
     usable, dropped = frames.usable_rows(clean, options, missing)
     _refuse_successes_without_trials(clean, parsed, options)
     used = clean if usable.all() else clean[usable]
-    return assemble_design(parsed, options, used, np.flatnonzero(usable), dropped)
+    return assemble_design(parsed, options, used, np.flatnonzero(usable), dropped, {})
 
 
 def assemble_design(
@@ -81,16 +83,15 @@ def assemble_design(
     frame: pd.DataFrame,
     positions: Array,
     dropped: list[str],
-    frozen: dict[str, Any] | None = None,
+    state: dict[str, Any],
 ) -> Design:
-    """The design of clean rows. A saved fit brings its state `frozen`."""
+    """The design of clean rows. A saved fit brings its `state`, and so learns nothing again."""
     trials, copies = trials_and_copies(frame, options)
-    state = {} if frozen is None else frozen
-    weights = trials * copies if frozen is None else None
+    weights = trials * copies
     y, success = response_values(formula.response, Scope(frame, state, weights), options)
     distinct, pattern = frames.distinct_frame(frame[formula.predictor_columns()])
-    totals = None if weights is None else np.bincount(pattern, weights)
-    predictors, columns = build_predictors(formula, Scope(distinct, state, totals))
+    scope = Scope(distinct, state, np.bincount(pattern, weights), binary=success is not None)
+    predictors, columns = build_predictors(formula, scope)
     response = Response(pattern, y, trials, copies)
     return Design(
         formula, options, frame, positions, dropped, state, columns, predictors, response, success

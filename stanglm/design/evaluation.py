@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from stanglm import limits
 from stanglm.arrays import Array
 from stanglm.design import splines
 from stanglm.design.columns import as_labels, label_of
 from stanglm.design.expressions import CODINGS, OPERATORS, ROW_FUNCTIONS, Expression
 from stanglm.errors import InputError, listing
+
+USE_GROUPS = "Use fewer terms, or make a factor with many levels a group term, as in (1 | g)."
 
 
 @dataclass(frozen=True)
@@ -26,20 +29,37 @@ class Factor:
 class Scope:
     """Distinct rows to evaluate on. With `weights` they are the fitted rows, and fill `state`.
 
-    `state` holds plain lists and numbers, so that a saved fit carries it.
+    `state` holds plain lists and numbers, so that a saved fit carries it. A transform keeps what
+    it learns under its `place` in the formula, since the same text may stand in two.
     """
 
     frame: pd.DataFrame
     state: dict[str, Any]
     weights: Array | None = None  # how many observations each row stands for
+    binary: bool = False  # whether each observation is a 0 or a 1
+    place: str = ""
+    grouping: str | None = None  # of the group term that this place is in
+    centres_splines: bool = True
     checks_finite: bool = True
-    spans_constant: bool = True  # whether a spline must leave the constant to another term
+
+    def at(self, *steps: object) -> "Scope":
+        return replace(self, place="/".join(map(str, (self.place, *steps))))
+
+    def require_width(self, columns: int) -> None:
+        if self.grouping:
+            what = f"The number of effects for each {self.grouping}"
+            remedy = f"Use fewer; for a factor f with many levels, write (1 | {self.grouping}/f)."
+            limits.require_within(limits.GROUP_TERM_COLUMNS, columns, what, remedy)
+        limits.require_within(limits.COLUMNS, columns, "The number of design columns", USE_GROUPS)
+        limits.require_within(
+            limits.ARRAY_CELLS, columns * len(self.frame), "Distinct rows times columns", USE_GROUPS
+        )
 
     def evaluate(self, expression: Expression) -> Array | Factor:
         """Finite numbers, or a factor. A boolean is a factor of False and True."""
         try:
             with np.errstate(all="ignore"):
-                value = self._value(expression.tree)
+                value = self.at(expression.code)._value(expression.tree)
         except InputError:
             raise
         except (TypeError, ValueError, OverflowError, IndexError) as error:
@@ -60,7 +80,7 @@ class Scope:
         return value
 
     def learn(self, key: str, compute: Any) -> Any:
-        if self.weights is not None:
+        if self.weights is not None and key not in self.state:
             self.state[key] = compute()
         return self.state[key]
 
@@ -99,11 +119,12 @@ class Scope:
                 return self._call("where", "", [self._value(condition), *values], {})
             case ast.Call(ast.Name(name), args, keywords):
                 options = {str(keyword.arg): self._value(keyword.value) for keyword in keywords}
-                return self._call(name, ast.unparse(node), [*map(self._value, args)], options)
+                values = map(self._value, args)
+                return self.at(node.col_offset)._call(name, ast.unparse(node), [*values], options)
         raise AssertionError(node)
 
     def _operate(self, op: ast.AST, *operands: ast.expr) -> Any:
-        values = [self._value(operand) for operand in operands]
+        values = [*map(self._value, operands)]
         if not isinstance(op, ast.BitAnd | ast.BitOr | ast.Invert):
             return OPERATORS[type(op)](*map(_numbers, values))
         if any(getattr(value, "dtype", None) != np.dtype(bool) for value in values):
@@ -151,28 +172,33 @@ class Scope:
 
     def _center(self, key: str, x: Any) -> Array:
         column = self._column(x)
-        return column - float(self.learn(key, lambda: np.average(column, weights=self.weights)))
+        mean = self.learn(self.place, lambda: np.average(column, weights=self.weights))
+        return column - float(mean)
 
     def _scale(self, key: str, x: Any, ddof: float = 0) -> Array:
-        centred, weights = self._center(f"mean of {key}", x), np.asarray(self.weights)
-        variance = self.learn(key, lambda: weights @ centred**2 / (weights.sum() - ddof))
+        centred, weights = self.at("mean")._center(key, x), np.asarray(self.weights)
+        variance = self.learn(self.place, lambda: weights @ centred**2 / (weights.sum() - ddof))
         return centred / float(np.sqrt(variance))
 
     def _bs(self, key: str, x: Any, *args: Any, **options: Any) -> Array:
         column, weights = self._column(x), np.asarray(self.weights)
-        spline = self.learn(key, lambda: splines.place_bs(column, weights, *args, **options))
+        spline = self.learn(self.place, lambda: splines.place_bs(column, weights, *args, **options))
+        self.require_width(len(spline["knots"]) + spline["degree"])
         return splines.basis("bs", key, column, spline)
 
     def _cr(self, key: str, x: Any, *args: Any, constraints: Any = None, **options: Any) -> Array:
         if constraints not in (None, "center"):
             raise ValueError('constraints can only be "center"')
-        given = (
-            self._column(x),
-            np.asarray(self.weights),
-            self.spans_constant or bool(constraints),
-        )
-        spline = self.learn(key, lambda: splines.place_cr(*given, *args, **options))
-        return splines.basis("cr", key, given[0], spline)
+        column, centred = self._column(x), self.centres_splines or bool(constraints)
+
+        def place() -> dict[str, Any]:
+            spline = splines.place_cr(column, centred, *args, **options)
+            self.require_width(len(set(spline["knots"])) + 1)
+            weights = np.asarray(self.weights)
+            return splines.centre_cr(column, weights, spline) if centred else spline
+
+        spline = self.learn(self.at("centred" if centred else "whole").place, place)
+        return splines.basis("cr", key, column, spline)
 
     def _column(self, x: Any) -> Array:
         if np.shape(x if isinstance(x, np.ndarray) else _numbers(x)) != (len(self.frame),):

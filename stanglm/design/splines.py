@@ -28,21 +28,26 @@ def place_bs(
         ranks = np.linspace(0, ends[-1] - 1, _whole("df", df, fewest) - fewest + 2)[1:-1]
         below = x[order[np.searchsorted(ends, np.floor(ranks), "right")]]
         above = x[order[np.searchsorted(ends, np.ceil(ranks), "right")]]
-        knots = below + ranks % 1 * (above - below)
-    return _spline(x, knots, **bounds) | {"degree": degree, "include_intercept": include_intercept}
+        knots = _apart(below + ranks % 1 * (above - below), x, **bounds)
+    spline = _spline(x, knots, **bounds)
+    if np.unique(spline["knots"], return_counts=True)[1].max(initial=0) > degree:
+        raise ValueError(f"a knot given more than {degree} time(s) would break the curve")
+    return spline | {"degree": degree, "include_intercept": include_intercept}
 
 
 def place_cr(
-    x: Array, weights: Array, centred: bool, df: Any = None, knots: Any = None, **bounds: Any
+    x: Array, centred: bool, df: Any = None, knots: Any = None, **bounds: Any
 ) -> dict[str, Any]:
-    """At quantiles of the distinct values. A centred spline leaves the constant to other terms."""
+    """At quantiles of the distinct values. A centred spline takes one more, for as many columns."""
     if _uses_df(df, knots):
-        knots = np.quantile(np.unique(x), np.linspace(0, 1, _whole("df", df, 2) + centred)[1:-1])
-    spline = _spline(x, knots, **bounds)
-    if centred:
-        means = np.average(basis("cr", "cr()", x, spline), axis=0, weights=weights)
-        spline["constraints"] = [means.tolist()]
-    return spline
+        knots = _apart(_even(x, _whole("df", df, 2) + centred - 2), x, **bounds)
+    return _spline(x, knots, **bounds)
+
+
+def centre_cr(x: Array, weights: Array, spline: dict[str, Any]) -> dict[str, Any]:
+    """A centred spline leaves the constant to other terms."""
+    means = np.average(basis("cr", "cr()", x, spline), axis=0, weights=weights)
+    return spline | {"constraints": [means.tolist()]}
 
 
 def basis(kind: str, code: str, x: Array, spline: dict[str, Any]) -> Array:
@@ -57,16 +62,37 @@ def basis(kind: str, code: str, x: Array, spline: dict[str, Any]) -> Array:
     return np.asarray(getattr(patsy, kind)(x, **spline))
 
 
-def _spline(
-    x: Array, knots: Any, lower_bound: Any = None, upper_bound: Any = None
-) -> dict[str, Any]:
+def _spline(x: Array, knots: Any, **bounds: Any) -> dict[str, Any]:
+    low, high = _range(x, **bounds)
+    knots = [float(knot) for knot in knots]
+    if outer := [knot for knot in knots if not low < knot < high]:
+        raise ValueError(
+            f"knots must lie strictly between the bounds, {low:g} and {high:g}. Leave out "
+            f"{listing(outer)}, or widen lower_bound= and upper_bound="
+        )
+    return {"knots": knots, "lower_bound": low, "upper_bound": high}
+
+
+def _range(x: Array, lower_bound: Any = None, upper_bound: Any = None) -> tuple[float, float]:
     if x.min() == x.max():
         raise ValueError("a spline needs a column that varies")
-    return {
-        "knots": [float(knot) for knot in knots],
-        "lower_bound": float(x.min() if lower_bound is None else lower_bound),
-        "upper_bound": float(x.max() if upper_bound is None else upper_bound),
-    }
+    low = float(x.min() if lower_bound is None else lower_bound)
+    high = float(x.max() if upper_bound is None else upper_bound)
+    if not low < high:
+        raise ValueError(f"its lower bound, {low:g}, must be below its upper bound, {high:g}")
+    return low, high
+
+
+def _apart(knots: Array, x: Array, **bounds: Any) -> Array:
+    """Knots that ties have put on a bound or on each other give way to evenly ranked ones."""
+    low, high = _range(x, **bounds)
+    if (np.diff([low, *knots, high]) > 0).all():
+        return knots
+    return _even(np.clip(x, low, high), len(knots))
+
+
+def _even(x: Array, count: int) -> Any:
+    return np.quantile(np.unique(x), np.linspace(0, 1, count + 2)[1:-1])
 
 
 def _uses_df(df: Any, knots: Any) -> bool:

@@ -1,6 +1,5 @@
 """A fit as one netCDF file: arrays and JSON, with no pickle."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -16,16 +15,18 @@ import xarray as xr
 from stanglm.arrays import Array
 from stanglm.design.build import assemble_design
 from stanglm.design.columns import label_of
-from stanglm.design.formula import parse_formula
+from stanglm.design.formula import read_formula
 from stanglm.design.frames import ResponseOptions
 from stanglm.errors import InputError
 from stanglm.model.build import build_model
 from stanglm.model.distributions import Form, Independent
 from stanglm.model.families import find_family
 from stanglm.model.priors import PriorRow, Priors
+from stanglm.results import format_1
 from stanglm.results.posterior import Posterior
+from stanglm.results.stored_values import decode, decode_index, encode, encode_index
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save(
@@ -33,9 +34,11 @@ def save(
 ) -> None:
     """`record` is plain data about the run, which `load` hands back."""
     design, priors, family = posterior.design, posterior.model.priors, posterior.model.family
-    index = design.frame.index
-    columns = [_encode(column) for _, column in design.frame.items()]
-    levels = [_encode(index.get_level_values(i).to_series()) for i in range(index.nlevels)]
+    columns = [  # without the labels that only dropped rows had
+        encode(column.cat.remove_unused_categories() if column.dtype == "category" else column)
+        for _, column in design.frame.items()
+    ]
+    levels = encode_index(design.frame.index)
     success = design.options.success
     description = {
         "formula": design.formula.text,
@@ -47,7 +50,7 @@ def save(
         "state": design.state,
         "names": posterior.model.layout.names,
         "columns": {name: form for name, (_, form) in zip(design.frame, columns, strict=True)},
-        "index": [[name, form] for name, (_, form) in zip(index.names, levels, strict=True)],
+        "index": [form for _, form in levels],
         "priors": {
             "coefficients": priors.coefficients.forms,
             "scales": priors.scales.forms,
@@ -101,7 +104,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Posterior, dict[str, Any], Array
                 )
             if dataset.attrs["checksum"] != _checksum(dataset):
                 raise ValueError("its checksum does not match")
-            return _rebuild(dataset)
+            saved = json.loads(dataset["description"].to_numpy().tobytes())
+            return _rebuild(dataset, format_1.convert(saved) if version == 1 else saved)
         except InputError:
             raise
         except Exception as error:  # a damaged file can fail in any way, anywhere in the reader
@@ -110,20 +114,14 @@ def load(path: str | os.PathLike[str]) -> tuple[Posterior, dict[str, Any], Array
             ) from error
 
 
-def _rebuild(dataset: xr.Dataset) -> tuple[Posterior, dict[str, Any], Array]:
-    saved = json.loads(dataset["description"].to_numpy().tobytes())
-    levels = [
-        pd.Index(_decode(dataset[f"index_{i}"].to_numpy(), form), name=name)
-        for i, (name, form) in enumerate(saved["index"])
-    ]
-    frame = pd.DataFrame(
-        {
-            name: _decode(dataset[f"column_{i}"].to_numpy(), form)
-            for i, (name, form) in enumerate(saved["columns"].items())
-        },
-        index=levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels),
-    )
-    formula = parse_formula(saved["formula"], saved["columns"])
+def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, dict[str, Any], Array]:
+    levels = [(dataset[f"index_{i}"].to_numpy(), form) for i, form in enumerate(saved["index"])]
+    columns = {
+        name: decode(dataset[f"column_{i}"].to_numpy(), form).array
+        for i, (name, form) in enumerate(saved["columns"].items())
+    }
+    frame = pd.DataFrame(columns, index=decode_index(levels))
+    formula = read_formula(saved["formula"], saved["columns"])
     options = ResponseOptions(**saved["options"])
     design = assemble_design(
         formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"]
@@ -143,25 +141,6 @@ def _rebuild(dataset: xr.Dataset) -> tuple[Posterior, dict[str, Any], Array]:
         raise ValueError("its parameters do not match its formula")
     posterior = Posterior(design, model, dataset["draws"].to_numpy())
     return posterior, saved["record"], dataset["diverging"].to_numpy() > 0
-
-
-def _encode(column: "pd.Series[Any]") -> tuple[Array, dict[str, Any]]:
-    """Numbers as they are, and anything else as codes into a list of its values."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return column.to_numpy(), {}
-    codes, values = pd.factorize(column, sort=column.dtype == "category")
-    return codes, {"dtype": str(column.dtype), "values": values.tolist()}
-
-
-def _decode(stored: Array, form: dict[str, Any]) -> Any:
-    if not form:
-        return stored
-    values = pd.Index(form["values"], dtype=object, tupleize_cols=False)
-    if form["dtype"] == "category":
-        return pd.Categorical.from_codes(stored, values)
-    with contextlib.suppress(TypeError, ValueError):  # an index of intervals or the like stays text
-        values = values.astype(form["dtype"])
-    return values.array.take(stored, allow_fill=bool((stored < 0).any()))
 
 
 def _checksum(dataset: xr.Dataset) -> str:

@@ -23,12 +23,25 @@ fits = {
         seed=1,
     ),
 }
+if FORMAT == 1:  # what later formats read in another way, or refuse
+    tied = crabs[:40].assign(width=crabs.width.clip(upper=26)).rename_axis([("crab", 1)])
+    for name, formula in {
+        "grammar": "satell ~ width - (1) + (big - color) + offset(sign(satell))"
+        " + (0 + (1 + w) | site)",
+        "response": "satell ~ width + (satell | site)",
+        "splines": "satell ~ cr(weight, df=5) + bs(width, df=5) + bs(site, knots=[2, 5]) - 1",
+        "two_places": "satell ~ cr(weight, df=3) + (0 + cr(weight, df=3) | site)",
+    }.items():
+        fits[f"format_1_{name}"] = stanglm.fit_glm(
+            formula, tied, family="poisson", method="mh", chains=2, draws=20, seed=1
+        )
 for name, fit in fits.items():
     fit.save(Path(__file__).with_name(f"{name}.nc"))
+    new = fit._posterior.source[:3]
     expected = {
         "means": fit.summary()["mean"].to_dict(),
         "priors": fit.prior_summary()["prior"].to_dict(),
-        "new": crabs[:3].to_dict("list"),
-        "predictions": fit.predict(crabs[:3])["mean"].tolist(),
+        "new": new.to_dict("list"),
+        "predictions": fit.predict()["mean"][:3].tolist(),
     }
     Path(__file__).with_name(f"{name}.json").write_text(json.dumps(expected, indent=1) + "\n")
