@@ -1,6 +1,7 @@
 """Columns, missing rows, and frames as pandas.read_csv returns them."""
 
 import io
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -260,3 +261,99 @@ def test_labels_that_differ_only_in_their_encoding():
 def test_a_branch_may_be_undefined_where_it_is_not_taken():
     matrix = matrix_of("y ~ where(x > 0, 2 * log(x), 0)", {"y": [1, 2], "x": [0, np.e]})
     assert matrix.iloc[:, 1].tolist() == [0, 2]
+
+
+AGES = pd.Categorical([*range(18, 97), "97 or older"] * 2, [*range(18, 97), "97 or older"], True)
+
+
+@pytest.mark.parametrize(
+    "age", [AGES, AGES[:70], AGES.as_unordered(), AGES.rename_categories(str)], ids=range(4)
+)
+def test_numbers_that_one_label_made_categories(age):
+    data = {"y": np.arange(len(age)), "age": age}
+    with pytest.raises(InputError, match=r"'age' should hold numbers.*'97 or older'.*C\(age\)"):
+        matrix_of("y ~ age", data)
+    assert matrix_of("y ~ C(age)", data).shape[1] == len(set(age))
+    assert len(design_of("y ~ (1 | age)", data, "poisson").predictors) == len(set(age))
+
+
+def test_a_top_coded_age_from_stata(tmp_path):
+    labels = {"age": {97: "97 or older"}}
+    data = pd.DataFrame({"y": 1.0, "age": [*range(18, 98)] * 2})
+    data.to_stata(tmp_path / "a.dta", value_labels=labels)
+    with pytest.raises(InputError, match="convert_categoricals=False"):
+        matrix_of("y ~ age", pd.read_stata(tmp_path / "a.dta"))
+    plain = pd.read_stata(tmp_path / "a.dta", convert_categoricals=False)
+    assert list(matrix_of("y ~ age", plain)) == ["Intercept", "age"]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [1, 2, 3],
+        range(30),
+        [f"{month:02}" for month in range(1, 13)],
+        ["never", 2, 3, 4, "always"],
+        [*(f"{age}-{age + 4}" for age in range(0, 90, 5)), "90+"],
+        pd.interval_range(0, 20),
+    ],
+)
+def test_ordinary_categoricals_are_factors(levels):
+    data = {"y": 1, "k": pd.Categorical(list(levels) * 2, levels, ordered=True)}
+    assert matrix_of("y ~ k", data).shape[1] == len(levels)
+
+
+@pytest.mark.parametrize(("family", "options"), [("poisson", {}), ("binomial", {"trials": "n"})])
+def test_a_table_with_one_row_for_each_level(family, options):
+    data = pd.DataFrame({"month": list("abcdefghijkl"), "y": np.arange(12) * 3 + 20, "n": 100})
+    flat = {"*": stanglm.Flat()}
+    found = fit_map("y ~ 0 + month", data, flat, family=family, **options).params
+    odds = data.y if family == "poisson" else data.y / (data.n - data.y)
+    np.testing.assert_allclose(found, np.log(odds), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("written", "header"),
+    [
+        ("id", "\ufeffid"),
+        ("id", "ï»¿id"),
+        ("id", 'ï»¿"id"'),
+        ("x", "x\u200b"),
+        ("x", "\u200eX\u00ad"),
+        ("`a b`", "a\u00a0b\u00a0"),
+        ("`a b`", "A  \nB"),
+        ("`x `", "x"),
+        ("a_b", "A B"),
+        ("a b", "a\u00a0b"),
+        ("x\u200b", "x"),
+    ],
+)
+def test_a_near_name_is_suggested(written, header):
+    data = {"y": [0, 1], header: [1, 2], "Unnamed: 1": 0}
+    with pytest.raises(InputError, match=re.escape(f"It has {header!r}")):
+        design_of(f"y ~ {written}", data)
+
+
+def test_a_near_name_of_a_group_in_new_data():
+    design = design_of("y ~ (1 | g)", {"y": [0, 1], "g": [1, 2]})
+    with pytest.raises(InputError, match="It has 'G '"):
+        design.new_frame({"G ": [1]}, ["g"])
+
+
+def test_labels_that_differ_in_an_invisible_character():
+    with pytest.raises(InputError, match="look alike"):
+        design_of("y ~ g", {"y": [0, 1, 1], "g": ["\ufeffmale", "male", "female"]})
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_sparse_columns(fill):
+    dense = PLAIN.assign(w=2, g=PLAIN.i % 2, x=PLAIN.x.where(PLAIN.x < 4))
+    sparse = dense.astype(
+        {"x": pd.SparseDtype(float, fill), "s": pd.SparseDtype(object)}
+        | dict.fromkeys("yb", "Sparse[bool]")
+        | dict.fromkeys("iwg", "Sparse[int]")
+    )
+    formula = "y ~ i + x + b + s + (1 | g)"
+    found, expected = (design_of(formula, data, freq_weights="w") for data in (sparse, dense))
+    pd.testing.assert_frame_equal(found.frame, expected.frame)
+    pd.testing.assert_frame_equal(found.new_frame(sparse, ["x"]), dense[["x"]])

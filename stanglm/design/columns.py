@@ -3,7 +3,6 @@
 import datetime
 import numbers
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from stanglm.arrays import Array
+from stanglm.design.names import visible
 from stanglm.errors import InputError, listing
 
 NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)", re.IGNORECASE | re.ASCII)
@@ -43,7 +43,7 @@ def label_of(value: object) -> str:
 
 def loose(label: str) -> str:
     """What labels that differ only in case, spacing or the spelling of a number have in common."""
-    folded = " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
+    folded = visible(label)
     return re.sub(r"^(-?)0*(\d+)(\.0*)?$", r"\1\2", {"true": "1", "false": "0"}.get(folded, folded))
 
 
@@ -75,6 +75,7 @@ def as_tidy_labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
 def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
     """Numbers, booleans or labels, whichever the column plainly is."""
     if isinstance(column.dtype, pd.CategoricalDtype):
+        _refuse_labelled_numbers(name, column)
         return as_labels(column)
     if pd.api.types.is_bool_dtype(column):
         return as_booleans(name, column)
@@ -182,6 +183,20 @@ def _are_bands(texts: list[str]) -> bool:
     return any(map(BOUND.fullmatch, others)) and not any(
         NUMBER.fullmatch(t.replace(",", ".")) for t in others
     )
+
+
+def _refuse_labelled_numbers(name: str, column: "pd.Series[Any]") -> None:
+    """One value label makes read_stata and read_spss return a column of numbers as categories."""
+    labels = pd.Series(map(label_of, column.cat.categories), dtype=object)
+    numeric = np.array([bool(NUMBER.fullmatch(label.strip())) for label in labels], dtype=bool)
+    used = np.isin(np.arange(len(labels)), column.cat.codes)
+    words = [label for label in labels[~numeric] if label.strip()]
+    if words and used.sum() > MOST_BANDS and 2 * numeric[used].sum() >= used.sum():
+        raise InputError(
+            f"Column {name!r} should hold numbers, but has {listing(words)} among its "
+            f"{len(labels):,} categories. Read the file with convert_categoricals=False, or "
+            f"recode those and use .astype(float). To make it a factor, write C({name})."
+        )
 
 
 def _refuse_dates(name: str, values: list[Any]) -> None:
