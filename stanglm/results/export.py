@@ -90,8 +90,19 @@ def mle(posterior: Posterior) -> Any:
     if design.options.trials:
         y = pd.DataFrame({"successes": y, "failures": rows.trials - rows.y})
     offset = design.predictors.offset[rows.pattern]
+    remedy = "Use fit_map(), whose prior keeps the estimates finite."
     try:
         with np.errstate(all="ignore"):
-            return posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
+            result = posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
+            if not np.isfinite([result.params, result.bse]).all():
+                raise ValueError("its estimates or their standard errors are not finite")
+            # Its own test of convergence is absolute, so large weights or counts never pass it.
+            if not result.converged and np.ptp(result.fit_history["deviance"][-3:]) > (
+                1e-6 * (result.deviance + 1e-3 * rows.copies.sum())
+            ):
+                raise ValueError("it did not converge")
     except ValueError as error:
-        raise InputError(f"statsmodels found no maximum of the likelihood ({error}).") from error
+        raise InputError(
+            f"statsmodels found no maximum of the likelihood ({error}). {remedy}"
+        ) from error
+    return result

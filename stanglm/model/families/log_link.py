@@ -88,14 +88,10 @@ class NegativeBinomial(Poisson):
         return np.column_stack([np.bincount(place, copies), counts])[counts > 0]
 
     def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
-        start = super().maximum_likelihood(sm, y, X, offset, copies)
-        excess = max(copies @ (start.resid_response**2 - y) / (copies @ start.mu**2), 0.05)
-        rows = np.repeat(np.arange(len(y)), copies.astype(int))  # it takes no weights
-        model = sm.NegativeBinomial(y.iloc[rows], X.iloc[rows], offset=offset[rows])
-        options = {"maxiter": 1000, "disp": False, "warn_convergence": False}
-        near = model.fit([*start.params, excess], gtol=1e-8, skip_hessian=True, **options).params
-        # Newton's method would step past a dispersion of zero.
-        return model.fit(near, "newton" if near.iloc[-1] > 1e-4 else "bfgs", **options)
+        from stanglm.model.families.weighted_counts import add_dispersion
+
+        poisson = super().maximum_likelihood(sm, y, X, offset, copies)
+        return add_dispersion(self, poisson, y, X, offset, copies)
 
 
 class Gamma(LogLink):
