@@ -8,6 +8,7 @@ NESTING = 20
 OPERATIONS = 250  # in a chain such as a + b + c, each of which takes Python three frames
 INTERACTION_ORDER = 8
 COLUMNS = 2_000
+TERM_PAIRS = 20_000
 GROUP_TERM_COLUMNS = 12
 CHAINS = 1_000
 WARMUP = 1_000_000

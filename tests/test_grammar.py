@@ -85,6 +85,7 @@ def test_sums_that_are_not_refused(text):
         ("b * a * a", "not a power"),
         ("b:a:a", "not a power"),
         ("a + b - -b", "two minus signs"),
+        ("a # + b", "comment"),
     ],
 )
 def test_sums_that_could_mean_two_things(text, message):
@@ -113,6 +114,13 @@ def test_the_response_is_no_predictor(formula):
         design_of(formula, DATA, "gaussian")
 
 
+def test_a_column_named_intercept():
+    data = patsy.dmatrix("x + y", DATA, return_type="dataframe")
+    with pytest.raises(InputError, match="repeats the intercept"):
+        matrix_of("y ~ Intercept + x", data)
+    assert list(matrix_of("y ~ 0 + Intercept + x", data)) == ["Intercept", "x"]
+
+
 def test_a_change_may_be_regressed_on_its_baseline():
     assert list(matrix_of("I(y - x) ~ x", DATA)) == ["Intercept", "x"]
 
@@ -124,6 +132,8 @@ def test_thousands_of_terms_in_parentheses():
     for text in ("({})", "({})**2", "v1:({})"):
         with pytest.raises(InputError, match="the limit is 2,000"):
             matrix_of("v0 ~ " + text.format(" + ".join(data.columns[1:])), data)
+    with pytest.raises(InputError, match="the limit is"):
+        matrix_of("v0 ~ 1" + " + (v1*v2*v3*v4*v5*v6*v7*v8)**8" * 1000, data)
     assert time.process_time() - start < 20
 
 

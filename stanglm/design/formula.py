@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from stanglm import limits
 from stanglm.design.expressions import Expression, parse_expression
+from stanglm.design.names import QUOTED
 from stanglm.design.terms import (
     FEWER_TERMS,
     SIGNS,
@@ -65,11 +66,16 @@ def parse_formula(text: str, columns: Collection[str]) -> Formula:
         if (other := spellings[frozenset(group.by)]) != group.name:
             raise InputError(f"{group.name} and {other} are the same groups. Write them one way.")
     for expression in formula.predictors + formula.groupers:
+        if expression.code not in columns and "#" in QUOTED.sub("", expression.code):
+            raise InputError(f"A formula cannot hold a comment, as {expression.code!r} does.")
         if _holds(expression, formula.response):
             raise InputError(
                 f"The response {formula.response.code!r} is also a predictor, in "
                 f"{expression.code!r}. Remove it. If it is meant, compute that term as a column."
             )
+    for terms in (formula.fixed, *(group.effects for group in formula.groups)):
+        if terms.intercept and ["Intercept"] in [[e.code for e in term] for term in terms.terms]:
+            raise InputError("The column 'Intercept' repeats the intercept. Remove it, or add 0 +.")
     if not formula.fixed.intercept and not formula.fixed.terms:
         raise InputError("The formula has no coefficient. Keep the intercept, or add a term.")
     return formula

@@ -83,7 +83,7 @@ def _range(x: Array, lower_bound: Any = None, upper_bound: Any = None) -> tuple[
     return low, high
 
 
-def _apart(knots: Array, x: Array, **bounds: Any) -> Array:
+def _apart(knots: Array, x: Array, **bounds: Any) -> Any:
     """Knots that ties have put on a bound or on each other give way to evenly ranked ones."""
     low, high = _range(x, **bounds)
     if (np.diff([low, *knots, high]) > 0).all():

@@ -144,14 +144,16 @@ def _product(piece: str, columns: Collection[str], level: int = 0) -> Expansion:
 def _power(terms: list[Term], exponent: str, piece: str) -> list[Term]:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", exponent):
         raise _unreadable(piece, "** takes a whole number above zero")
-    found = highest = terms
-    for _ in range(1, min(int(exponent), len(terms), limits.INTERACTION_ORDER + 1)):
-        highest = _distinct(_crossed(terms, highest))
-        found = _distinct(found + highest)
+    found = newest = terms
+    for _ in range(1, min(int(exponent), len(terms))):
+        known, found = len(found), _distinct(chain(found, _crossed(terms, newest)))
+        newest = found[known:]
     return found
 
 
 def _crossed(left: list[Term], right: list[Term]) -> Iterator[Term]:
+    pairs = len(left) * len(right)  # of which many may be the same term
+    limits.require_within(limits.TERM_PAIRS, pairs, "The number of products of terms", FEWER_TERMS)
     return (tuple(dict.fromkeys(a + b)) for a in left for b in right)
 
 
