@@ -340,9 +340,19 @@ def test_a_near_name_of_a_group_in_new_data():
         design.new_frame({"G ": [1]}, ["g"])
 
 
-def test_labels_that_differ_in_an_invisible_character():
+@pytest.mark.parametrize("twin", ["\ufeffmale", "ma\u200ble", "male\x00", "male."])
+def test_labels_that_differ_in_a_stray_character(twin):
     with pytest.raises(InputError, match="look alike"):
-        design_of("y ~ g", {"y": [0, 1, 1], "g": ["\ufeffmale", "male", "female"]})
+        design_of("y ~ g", {"y": [0, 1, 1], "g": [twin, "male", "female"]})
+
+
+@pytest.mark.parametrize("form", ["{}.5 kg", "{}°C", "{:02}:30", "{}:15:00 PM"])
+def test_measurements_with_a_unit_and_times_of_day(form):
+    data = pd.DataFrame({"y": 1, "x": [form.format(i) for i in range(1, 13)] * 2})
+    with pytest.raises(InputError, match=r"'x' should hold numbers.*C\(x\)"):
+        matrix_of("y ~ x", data)
+    assert matrix_of("y ~ C(x)", data).shape[1] == 12
+    assert matrix_of("y ~ x", data[:3]).shape[1] == 3  # a few doses are a factor
 
 
 @pytest.mark.parametrize("fill", [0, np.nan])

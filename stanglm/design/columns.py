@@ -3,7 +3,7 @@
 import datetime
 import numbers
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
@@ -20,6 +20,7 @@ LIKE_NUMBER = re.compile(r"[-+−<>(~\s]*[$€£¥]?[-\s]*[.,]?\d[\d.,'’\s]*([
 BAND = re.compile(r"\d+ ?(\+|- ?\d+|to \d+|or more|or less)")
 BOUND = re.compile(r"[<>≤≥]=? ?[\d.]+")
 MOST_BANDS = 10
+WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*(?::\d\d){0,2}\s*(?:[ap]m|(\D*))", re.IGNORECASE)
 PADDED_CODE = re.compile(r"0\d+")
 LIKE_DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
@@ -42,8 +43,8 @@ def label_of(value: object) -> str:
 
 
 def loose(label: str) -> str:
-    """What labels that differ only in case, spacing or the spelling of a number have in common."""
-    folded = visible(label)
+    """What is left of a label without its case, spacing, full stop or spelling of a number."""
+    folded = visible(label).removesuffix(".")
     return re.sub(r"^(-?)0*(\d+)(\.0*)?$", r"\1\2", {"true": "1", "false": "0"}.get(folded, folded))
 
 
@@ -91,6 +92,8 @@ def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
     numeric = np.array([bool(LIKE_NUMBER.fullmatch(text)) for text in texts], dtype=bool)
     filled = np.array([bool(text) for text in texts], dtype=bool)
     rows = np.bincount(codes[codes >= 0], minlength=len(values))
+    if len(texts) > MOST_BANDS and _share_a_unit(texts):
+        numeric = filled
     if 2 * numeric.sum() >= filled.sum() or 2 * rows[numeric].sum() > rows[filled].sum():
         return as_numbers(name, column, f" To make it a factor, write C({name}).")
     return as_tidy_labels(name, column)
@@ -183,6 +186,12 @@ def _are_bands(texts: list[str]) -> bool:
     return any(map(BOUND.fullmatch, others)) and not any(
         NUMBER.fullmatch(t.replace(",", ".")) for t in others
     )
+
+
+def _share_a_unit(texts: list[str]) -> bool:
+    """Measurements such as 61.5 kg, or times of day."""
+    units = Counter(match[1] for match in map(WITH_UNIT.fullmatch, texts) if match)
+    return max(units.values(), default=0) >= 0.9 * len(texts)
 
 
 def _refuse_labelled_numbers(name: str, column: "pd.Series[Any]") -> None:

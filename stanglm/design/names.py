@@ -42,9 +42,11 @@ def _respelled(text: str, mark: str, space: str) -> str:
 
 def visible(text: str) -> str:
     """Without case, or the characters that cannot be seen or told apart."""
-    if not text.isascii():
-        normal = unicodedata.normalize("NFKC", text)
-        text = "".join(c for c in normal if unicodedata.category(c) != "Cf")
+    text = unicodedata.normalize("NFKC", text)
+    if not text.isprintable():
+        text = "".join(
+            c for c in text if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf")
+        )
     return " ".join(text.split()).casefold()
 
 
@@ -64,7 +66,7 @@ def near_name(name: str, columns: Collection[str]) -> str:
 
     def letters(text: str) -> str:
         # The three letters are a byte order mark that was read as Latin-1.
-        return re.sub(r"""[\s_`"'\x00-\x1f]""", "", visible(text.removeprefix("ï»¿")))
+        return re.sub(r"""[\s_`"']""", "", visible(text.removeprefix("ï»¿")))
 
     alike = [column for column in columns if letters(column) == letters(name)]
     return f" It has {listing(alike)}: rename that, or write it exactly." if alike else ""
