@@ -304,7 +304,7 @@ def load(path: str | os.PathLike[str]) -> GLMFit:
         diverging,
         record["sampler"],
         record["program"] and Program(**record["program"]),
-        Signals(**record.get("signals", {})),
+        Signals(**record["signals"]),
     )
     diagnostics = diagnose(run, posterior.model.layout)
     sampled = engines.Sampled(run, diagnostics, Settings(**record["settings"]), record["seconds"])

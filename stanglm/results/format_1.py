@@ -18,6 +18,7 @@ def convert(saved: dict[str, Any]) -> dict[str, Any]:
     formula = _formula(saved["formula"], saved["columns"])
     return saved | {
         "formula": formula.text,
+        "record": saved["record"] | {"signals": {}},
         "state": _state(formula, saved["state"]),
         "columns": {name: _form(form) for name, form in saved["columns"].items()},
         "index": [[_value(name), _form(form)] for name, form in saved["index"]],
