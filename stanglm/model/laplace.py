@@ -32,6 +32,9 @@ def climb(solver: ModeSolver, mode: Mode) -> Marginal:
             break
         mode = trial
         refuse_exact_fit(solver.model, mode.hyper)
+        if np.linalg.norm(standard) < 0.7:  # so short a step leaves the curvature as it was
+            marginal.mode = mode
+            break
     return marginal
 
 

@@ -76,7 +76,8 @@ class ModeSolver:
         )
         pull = self.X.T @ rows.totals(working, len(self.X))
         self.prior_centre = np.linalg.lstsq(proper, centre)[0]
-        both = solve_positive(curvature + proper.T @ proper, pull + proper.T @ centre)
+        root = inverse_root(curvature + proper.T @ proper)
+        both = root @ ((pull + proper.T @ centre) @ root)
         effects, starts = np.zeros(predictors.n_effects), (both, self.prior_centre)
         self.start = max(starts, key=lambda gamma: self.log_density(gamma, effects, hyper)), effects
 
@@ -139,9 +140,9 @@ class ModeSolver:
                 alone, effects_map = solved[:, 0], solved[:, 1:]
                 gradient, precision = gradient - cross.T @ alone, precision - cross.T @ effects_map
                 gain = float(pull @ alone)
-            step = solve_positive(precision, gradient)
-            gain += gradient @ step
             mode = Mode(hyper, gamma, effects, value, precision, weight, groups, effects_map)
+            step = mode.root @ (gradient @ mode.root)
+            gain += gradient @ step
             if not gain > tolerance:
                 break
             for length in 0.5 ** np.arange(40):
@@ -170,9 +171,3 @@ def inverse_root(precision: Array) -> Array:
     values, vectors = np.linalg.eigh(precision)
     root: Array = vectors / np.sqrt(np.maximum(values, 1e-15 * values.max(initial=1e-280)))
     return root
-
-
-def solve_positive(precision: Array, target: Array) -> Array:
-    root = inverse_root(precision)
-    solution: Array = root @ (root.T @ target)
-    return solution

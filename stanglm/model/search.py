@@ -67,13 +67,15 @@ class Search:
         for _ in range(MOST_STEPS):
             try:
                 mode = self.solver.solve(hyper, mode, ROUGH if size else 1e-9)
-                if not np.isfinite(mode.log_density) or self._is_known(mode):
+                if not np.isfinite(mode.log_density) or self._is_known(hyper, mode):
                     return
                 hyper, sd = self._step(mode)
             except np.linalg.LinAlgError:  # a start so far out that rounding has taken over
                 return
             if not (np.abs(hyper - mode.hyper)[:size] > 0.3 * sd).any():
                 break
+            if self._is_known(hyper, mode):
+                return
             refuse_exact_fit(self.model, hyper)
         self.found.append(self.solver.solve(mode.hyper, mode) if size else mode)
         self._tolerances.append(np.clip(2 * sd, 0.05, 0.7))
@@ -88,9 +90,9 @@ class Search:
                     self.follow(self._step(start)[0], start)
             waiting += self.found[count:]
 
-    def _is_known(self, mode: Mode) -> bool:
+    def _is_known(self, hyper: Array, mode: Mode) -> bool:
         return any(
-            (np.abs(mode.hyper - other.hyper)[: len(tolerance)] < tolerance).all()
+            (np.abs(hyper - other.hyper)[: len(tolerance)] < tolerance).all()
             and np.array_equal(_sides(self.solver, mode), _sides(self.solver, other))
             for other, tolerance in zip(self.found, self._tolerances, strict=True)
         )
