@@ -3,11 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from stanglm import engines
@@ -15,7 +14,9 @@ from stanglm.arrays import Array
 from stanglm.errors import InputError, require_choice
 from stanglm.results import checks, criteria, effects, estimates, export, kfold, prediction, report
 from stanglm.results.diagnostics import Diagnostics, diagnose
+from stanglm.results.groups import Groups
 from stanglm.results.posterior import Posterior
+from stanglm.results.prior_draws import prior_draws
 from stanglm.runs import Program, Run, Settings, Signals, generator
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class GLMFit:
     """Draws from a model's posterior, made by `fit_glm` or opened by `load`.
 
     Estimates are `mean, median, sd, lower, upper`, with an equal-tailed interval of mass `prob`.
+    A mean or sd that does not exist is NaN.
     Where `seed` is None, randomness derives from the fit's seed, so a call repeats.
     """
 
@@ -59,7 +61,7 @@ class GLMFit:
     def summary(
         self, prob: float = 0.95, exponentiate: bool = False, group_effects: bool = False
     ) -> pd.DataFrame:
-        """Estimates and diagnostics by parameter. `exponentiate` gives odds or rate ratios."""
+        """Estimates and diagnostics by parameter. `exponentiate` gives ratios, as of odds."""
         return estimates.summary(
             self._posterior, self.diagnostics.table, prob, exponentiate, group_effects
         )
@@ -77,15 +79,16 @@ class GLMFit:
         data: object = None,
         *,
         kind: str = "mean",
-        groups: str = "fitted",
+        groups: str | Sequence[str] = "fitted",
         new_groups: str = "error",
         prob: float = 0.95,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """Estimates for each row of `data`, or of the rows used.
 
-        `kind` is "mean", "linear" or a simulated "outcome". `groups` is "fitted", "zero" or
-        "marginal". `new_groups="sample"` draws unseen groups from the population.
+        `kind` is "mean", "linear" or a simulated "outcome". `groups` is "fitted", "zero",
+        "marginal", or a list of the grouping factors to keep as fitted while the rest are
+        integrated out. `new_groups="sample"` draws unseen groups from the population.
         """
         request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
         return prediction.predict(self._posterior, request, prob)
@@ -95,7 +98,7 @@ class GLMFit:
         data: object = None,
         *,
         kind: str = "mean",
-        groups: str = "fitted",
+        groups: str | Sequence[str] = "fitted",
         new_groups: str = "error",
         seed: int | None = None,
     ) -> Array:
@@ -111,19 +114,19 @@ class GLMFit:
         contrast: str = "difference",
         by: str | None = None,
         data: object = None,
-        groups: str = "fitted",
+        groups: Groups = None,
         prob: float = 0.95,
     ) -> pd.DataFrame:
         """The change in the mean with column `name`, averaged over rows within each draw.
 
         A factor or 0/1 column is contrasted with its baseline, and a number gives its average
-        slope. `values=[a, b]` is b against a. `contrast` is "difference" or "ratio".
+        slope. `values=[a, b]` is b against a. `contrast` is "difference" or "ratio". By default
+        the group terms that involve `name` are integrated out, unless `by` names their groups;
+        `attrs["groups"]` says what was done.
         """
         estimates.require_mass(prob)
-        draws, index = effects.effect_draws(
-            self._posterior, name, values, contrast, by, data, groups
-        )
-        return estimates.estimates_table(draws, prob, index, null=float(contrast == "ratio"))
+        found = effects.effects(self._posterior, name, values, contrast, by, data, groups)
+        return found.table(prob)
 
     def effects_draws(
         self,
@@ -133,10 +136,10 @@ class GLMFit:
         contrast: str = "difference",
         by: str | None = None,
         data: object = None,
-        groups: str = "fitted",
+        groups: Groups = None,
     ) -> Array:
         """The draws behind `effects`, as (chains * draws, rows of its table)."""
-        return effects.effect_draws(self._posterior, name, values, contrast, by, data, groups)[0].T
+        return effects.effects(self._posterior, name, values, contrast, by, data, groups).draws.T
 
     def mle(self) -> Any:
         """statsmodels' maximum likelihood fit of the same design."""
@@ -201,7 +204,7 @@ class GLMFit:
         """Medians and intervals on one axis."""
         from stanglm.results import plots
 
-        return plots.by_arviz("forest", self._posterior, parameters)
+        return plots.forest(self._posterior, parameters)
 
     def plot_posterior(
         self,
@@ -223,17 +226,16 @@ class GLMFit:
             normals = {
                 name: (result.params[name], result.bse[name]) for name in result.params.index
             }
-        return plots.densities(names, posteriors, normals, self._prior_draws() if prior else None)
+        before = prior_draws(self._posterior.model, names, self.seed) if prior else None
+        return plots.densities(names, posteriors, normals, before)
 
     def plot_predictions(
-        self, name: str, *, by: str | None = None, groups: str = "fitted", prob: float = 0.95
+        self, name: str, *, by: str | None = None, groups: Groups = None, prob: float = 0.95
     ) -> "Figure":
         """The mean against column `name`, averaged over the other predictors, above the data."""
-        from stanglm.results import plots
+        from stanglm.results import curves
 
-        return plots.predictions(
-            self._posterior, name, by, groups, prob, generator(self.seed, "plot")
-        )
+        return curves.plot(self._posterior, name, by, groups, prob, generator(self.seed, "plot"))
 
     def plot_check(self) -> "Figure":
         """The statistics of `check`, each against its simulated values."""
@@ -282,16 +284,6 @@ class GLMFit:
 
     def _seed(self, seed: int | None) -> int:
         return self.seed if seed is None else seed
-
-    def _prior_draws(self) -> Posterior:
-        model = self._posterior.model
-        if model.priors.coefficients.flat.any() or model.priors.scales.flat.any():
-            raise InputError("A Flat() prior has no density to draw. Leave out prior=True.")
-        settings = replace(self._sampled.settings, method="mh", chains=4, draws=4000, warmup=None)
-        values, _ = engines.refit(
-            settings, replace(model, response=model.response.take(np.arange(0))), self.seed
-        )
-        return replace(self._posterior, values=values)
 
 
 def load(path: str | os.PathLike[str]) -> GLMFit:

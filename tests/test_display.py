@@ -1,16 +1,20 @@
 """The printed fit, the notebook view, the progress bar and the pictures."""
 
 import io
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+from jupyter_client.manager import start_new_kernel
 from matplotlib.text import Text
+from scipy import stats
 
 import stanglm
-from stanglm import InputError, fit_glm
+from stanglm import LKJ, Cauchy, InputError, Laplace, Normal, StudentT, engines, fit_glm
 from stanglm.model.families import find_family
-from tests.support import simulated
+from tests.support import ROOT, assert_distribution, model_of, simulated
 
 CRABS = stanglm.datasets.crabs()
 HOSTILE = r"<script>$\oops$"
@@ -82,7 +86,8 @@ def test_plots_show_the_users_names_as_text(fit, name):
 def test_the_curve_is_the_average_prediction():
     fit = fit_glm("y ~ width + color", CRABS, seed=1)
     x, y = fit.plot_predictions("width").axes[0].lines[0].get_data()
-    assert y[10] == pytest.approx(fit.predict_draws(CRABS.assign(width=x[10])).mean())
+    averages = fit.predict_draws(CRABS.assign(width=x[10])).mean(axis=1)
+    assert y[10] == pytest.approx(np.median(averages))
 
 
 def test_the_check_plot_marks_the_observed_values(fit):
@@ -93,3 +98,105 @@ def test_the_check_plot_marks_the_observed_values(fit):
 def test_an_unknown_parameter(fit):
     with pytest.raises(InputError, match="'Intercept'"):
         fit.plot_trace("slope")
+
+
+def test_a_notebook_shows_each_plot_once(fit, tmp_path, monkeypatch):
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.delenv("MPLBACKEND")
+    for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    cells = {
+        "import stanglm; fit = stanglm.load('fit.nc')": 0,
+        "fit.plot_trace('Intercept')": 1,
+        "import matplotlib.pyplot as plt; plt.plot([1, 2])": 1,
+        "fit.plot_predictions('color')": 1,
+        "figure = fit.plot_forest()": 1,
+        "figure": 1,
+        "fit.plot_check(); fit.plot_posterior('Intercept')": 2,
+        "plt.plot([2, 1]);": 1,
+    }
+    kernel, client = start_new_kernel(cwd=tmp_path, startup_timeout=120)
+    try:
+        for code, expected in cells.items():
+            messages = []
+            reply = client.execute_interactive(code, output_hook=messages.append, timeout=300)
+            assert reply["content"]["status"] == "ok", reply["content"]
+            pictures = sum("image/png" in m["content"].get("data", {}) for m in messages)
+            assert pictures == expected, code
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+
+
+def test_the_prior_is_drawn_without_a_sampler(monkeypatch):
+    fit = fit_glm("y ~ width", CRABS, Normal(0.4, 0.1), seed=1)
+    monkeypatch.delattr(engines, "sample")
+    x, y = fit.plot_posterior("width", prior=True).axes[0].lines[-1].get_data()
+    shown = np.isfinite(y)
+    assert shown.mean() > 0.5
+    np.testing.assert_allclose(y[shown], stats.norm.pdf(x[shown], 0.4, 0.1), atol=0.25)
+
+
+def test_draws_from_the_prior():
+    from stanglm.results.prior_draws import prior_draws
+
+    prior = {
+        "x": Laplace(1, 2),
+        "z": StudentT(4, -1, 3),
+        "dispersion": Normal(-3, 1),
+        "sd(1|g)": Normal(2, 1e-4),
+        "sd(x|g)": Cauchy(0, 3),
+        "cor(1,x|g)": LKJ(2),
+    }
+    expected = {
+        "x": stats.laplace(1, 2),
+        "z": stats.t(4, -1, 3),
+        "dispersion": stats.truncnorm(3, np.inf, -3, 1),
+        "sd(x|g)": stats.halfcauchy(0, 3),
+        "sd(1|h)": stats.expon(),
+        "1|g[5]": stats.norm(0, 2),
+    } | dict.fromkeys(["cor(1,x|g)", "cor(x,z|g)"], stats.beta(2.5, 2.5, -1, 2))
+    data = simulated(find_family("gamma", None))
+    model = model_of("y ~ x + z + (x + z | g) + (1 | h)", data, prior, "gamma")
+    for name, draws in prior_draws(model, list(expected), 1).items():
+        assert_distribution(draws.reshape(4, -1), expected[name])
+
+
+@pytest.mark.parametrize("plot", ["plot_predictions", "plot_forest"])
+def test_long_level_names_are_readable_and_in_natural_order(plot):
+    names = [f"Regional teaching hospital number {i}" for i in range(1, 41)]
+    data = pd.DataFrame({"site": names * 5, "y": np.random.default_rng(0).normal(size=200)})
+    figure = getattr(fit_glm("y ~ 0 + site", data, family="gaussian", seed=1), plot)("site")
+    figure.draw_without_rendering()
+    labels = [t for t in figure.findobj(Text) if "Regional" in t.get_text() and t.get_visible()]
+    assert [t.get_text().removeprefix("site[").removesuffix("]") for t in labels] == names
+    boxes = [label.get_window_extent() for label in labels]
+    assert not any(a.overlaps(b) for a, b in pairwise(boxes))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_a_declared_order_is_kept():
+    order = ["light", "medium", "dark", "darker"]
+    fit = fit_glm("y ~ color", CRABS.assign(color=pd.Categorical(CRABS.color, order)), seed=1)
+    assert [t.get_text() for t in fit.plot_predictions("color").axes[0].get_xticklabels()] == order
+
+
+def share_of_axis(axes, direction, low, high):
+    ends = (axes.transData + axes.transAxes.inverted()).transform([[low] * 2, [high] * 2])
+    return ends[1, direction] - ends[0, direction]
+
+
+@pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
+def test_pictures_of_the_prior_alone_are_readable():
+    options = {"family": "poisson", "prior_only": True, "seed": 1}
+    fit = fit_glm("satell ~ width + (1 | color)", CRABS, **options)
+    figure = fit.plot_predictions("width")
+    figure.draw_without_rendering()
+    assert share_of_axis(figure.axes[0], 1, 0, CRABS.satell.max()) > 0.15
+    figure, row = fit.plot_check(), fit.check(0.5).loc["maximum"]
+    figure.draw_without_rendering()
+    assert share_of_axis(figure.axes[3], 0, row["lower"], row["upper"]) > 0.15
+    figure = fit_glm("satell ~ width", CRABS, Cauchy(0, 1), **options).plot_posterior("width")
+    figure.draw_without_rendering()
+    assert share_of_axis(figure.axes[0], 0, -1, 1) > 0.03

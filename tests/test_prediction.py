@@ -146,6 +146,7 @@ def test_a_spline_stops_at_its_range():
         InputError, match=f"from {COUNTS.x.min():g} to {COUNTS.x.max():g}, not at 99"
     ):
         fit.predict({"x": [99]})
+    assert fit.predict({"x": [np.nan]}).isna().all().all()
     assert np.isfinite(fit.effects("x", data={"x": [COUNTS.x.min(), COUNTS.x.max()]})).all().all()
 
 
@@ -303,7 +304,7 @@ def test_an_infinite_slope_is_refused():
 def test_a_trend_keeps_each_row_in_its_group():
     fit = counts("g + (1 | g)")
     expected = fit.draws()["g"] * fit.predict_draws().mean(axis=1)
-    np.testing.assert_allclose(fit.effects_draws("g")[:, 0], expected, atol=1e-6)
+    np.testing.assert_allclose(fit.effects_draws("g", groups="fitted")[:, 0], expected, atol=1e-6)
 
 
 def test_separate_calls_on_other_rows_are_independent():

@@ -10,6 +10,7 @@ from stanglm.errors import InputError
 from stanglm.progress import blocks
 from stanglm.results.diagnostics import convergence, mcse_of_mean
 from stanglm.results.posterior import Posterior
+from stanglm.results.tails import Tails
 
 ESTIMATES = ["mean", "median", "sd", "lower", "upper"]
 
@@ -19,8 +20,11 @@ def require_mass(prob: object) -> None:
         raise InputError(f"prob must lie between 0 and 1, as 0.95 does, not {prob!r}.")
 
 
-def estimates(draws: Array, prob: float) -> Array:
-    """The columns of ESTIMATES, for each row of (quantities, draws)."""
+def estimates(draws: Array, prob: float, orders: Array | float = np.inf) -> Array:
+    """The columns of ESTIMATES, for each row of (quantities, draws).
+
+    `orders` are those of `Tails`. A moment that does not exist is NaN.
+    """
     require_mass(prob)
     ordered, last = np.array(draws, dtype=float, order="C"), draws.shape[1] - 1
     ordered.sort(axis=1)  # several times faster than numpy.quantile
@@ -33,14 +37,14 @@ def estimates(draws: Array, prob: float) -> Array:
         mean = ordered.mean(axis=1)
         ordered -= mean[:, None]
         sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / last)
+    mean, sd = np.where(orders > 1, mean, np.nan), np.where(orders > 2, sd, np.nan)
     return np.column_stack([mean, median, sd, lower, upper])
 
 
 def estimates_table(
-    draws: Array, prob: float, index: pd.Index, null: float | None = None
+    draws: Array, prob: float, index: pd.Index, orders: Array | float = np.inf
 ) -> pd.DataFrame:
-    table = pd.DataFrame(estimates(draws, prob), index=index, columns=ESTIMATES)
-    return table if null is None else table.assign(p_increase=(draws > null).mean(axis=1))
+    return pd.DataFrame(estimates(draws, prob, orders), index=index, columns=ESTIMATES)
 
 
 def summary(
@@ -52,7 +56,12 @@ def summary(
         pd.Index(posterior.names(group_effects), name="parameter"),
         posterior.model.layout,
     )
-    tables = []
+    if exponentiate and not layout.family.has_ratios:
+        raise InputError(
+            f"Under the {layout.family.link} link, exp of a coefficient is no odds, rate or hazard "
+            'ratio. For a ratio of means, use effects(name, contrast="ratio").'
+        )
+    tables, orders = [], Tails(posterior.model).of_parameters(exponentiate)
     for span in blocks(len(names), len(posterior.flat)):
         draws = np.moveaxis(posterior.values[:, :, span], 2, 0).copy()
         place = np.arange(span.start, span.stop)
@@ -61,8 +70,9 @@ def summary(
             on_link_scale = (place < len(layout.columns)) | (place >= layout.n_main)
             with np.errstate(over="ignore"):
                 draws[on_link_scale] = np.exp(draws[on_link_scale])
-        table = estimates_table(draws.reshape(len(draws), -1), prob, names[span])
-        tables.append(table.assign(p_increase=increase, mcse_mean=mcse_of_mean(draws)))
+        table = estimates_table(draws.reshape(len(draws), -1), prob, names[span], orders[span])
+        mcse = np.where(orders[span] > 2, mcse_of_mean(draws), np.nan)
+        tables.append(table.assign(p_increase=increase, mcse_mean=mcse))
     rest = convergence(posterior.values, names.tolist(), np.arange(len(main), len(names)))
     return pd.concat(tables).join(pd.concat([main, rest]))
 

@@ -13,8 +13,10 @@ from stanglm.errors import InputError, require_choice
 from stanglm.model.families import Binomial
 from stanglm.progress import blocks
 from stanglm.results.estimates import ESTIMATES, estimates, require_mass
+from stanglm.results.groups import Groups, Treatment
 from stanglm.results.posterior import Posterior
-from stanglm.results.predictor import GROUPS, Predictor
+from stanglm.results.predictor import Predictor
+from stanglm.results.tails import Tails
 from stanglm.runs import generator
 
 
@@ -22,7 +24,7 @@ from stanglm.runs import generator
 class Request:
     data: object
     kind: str
-    groups: str
+    groups: Groups
     new_groups: str
     seed: int
 
@@ -30,16 +32,16 @@ class Request:
 class _Prediction:
     def __init__(self, posterior: Posterior, request: Request) -> None:
         require_choice("kind", request.kind, ("mean", "linear", "outcome"))
-        require_choice("groups", request.groups, GROUPS)
         require_choice("new_groups", request.new_groups, ("error", "sample"))
-        design, with_groups = posterior.design, request.groups == "fitted"
+        design, self.model = posterior.design, posterior.model
+        self.treatment = Treatment.of(design, request.groups)
         self.kind, stream = request.kind, "outcomes"
         if request.data is None:
             self.index, self.complete = design.frame.index, np.ones(len(design.frame), dtype=bool)
             predictors, self.pattern = design.predictors, design.response.pattern
             self.trials = design.response.trials
         else:
-            names = design.formula.predictor_columns(with_groups)
+            names = self.treatment.columns
             trials = (
                 [design.options.trials] if design.options.trials and self.kind == "outcome" else []
             )
@@ -51,13 +53,22 @@ class _Prediction:
             )
             frame = frame[self.complete]
             distinct, self.pattern = distinct_frame(frame[names])
-            predictors = design.encode(distinct, with_groups)
+            nothing = design.predictors.take(slice(0))  # a spline cannot be evaluated on no rows
+            predictors = self.treatment.encode(distinct) if len(frame) else nothing
             self.trials = trials_and_copies(frame, design.options)[0]
         self.rng = generator(request.seed, stream)
         seed = request.seed if request.new_groups == "sample" else None
         self.predictor = Predictor(
-            posterior.model, posterior.flat, predictors, request.groups, seed
+            posterior.model, posterior.flat, predictors, self.treatment.modes, seed
         )
+
+    def orders(self) -> Array:
+        """At which the moments of each complete row stop."""
+        tails, rows, modes = Tails(self.model), self.predictor.predictors, self.treatment.modes
+        if self.kind == "outcome":
+            return np.take(tails.of_outcomes(rows, modes), self.pattern)
+        growth = "linear" if self.kind == "linear" else self.model.family.growth
+        return np.take(tails.of_rows(rows, modes, growth), self.pattern)
 
     def draws(self, rows: Array) -> Array:
         """For these of the complete rows."""
@@ -74,11 +85,14 @@ def predict(posterior: Posterior, request: Request, prob: float) -> pd.DataFrame
     keys = [prediction.pattern, *[prediction.trials] * (request.kind == "outcome")]
     first, place = distinct_rows(keys, len(prediction.pattern))
     distinct = np.empty((len(first), len(ESTIMATES)))
+    orders = prediction.orders()[first]
     for span in prediction.predictor.blocks(len(first), "Predicting"):
-        distinct[span] = estimates(prediction.draws(first[span]), prob)
+        distinct[span] = estimates(prediction.draws(first[span]), prob, orders[span])
     table = np.full((len(prediction.index), len(ESTIMATES)), np.nan)
     table[prediction.complete] = distinct[place]
-    return pd.DataFrame(table, index=prediction.index, columns=ESTIMATES, copy=False)
+    frame = pd.DataFrame(table, index=prediction.index, columns=ESTIMATES, copy=False)
+    frame.attrs["groups"] = str(prediction.treatment)
+    return frame
 
 
 def predict_draws(posterior: Posterior, request: Request) -> Array:

@@ -65,7 +65,10 @@ def report(
     }
     rows = [
         [
-            *(_rounded(x, row.sd) for x in (row.mean, row.sd, row.lower, row.upper)),
+            *(
+                _rounded(x, (row.upper - row.lower) / 4)
+                for x in (row.median, row.mean, row.sd, row.lower, row.upper)
+            ),
             f"{min(row.ess_bulk, row.ess_tail):.0f}",
             f"{row.r_hat:.2f}",
             prior.prior + MARKS.get(prior.applies_to, ", joint"),
@@ -75,11 +78,13 @@ def report(
     table = pd.DataFrame(
         rows,
         index=list(summary.index),
-        columns=["mean", "sd", "2.5%", "97.5%", "ess", "r_hat", "prior"],
+        columns=["median", "mean", "sd", "2.5%", "97.5%", "ess", "r_hat", "prior"],
     )
     footnotes = [
         note for basis, note in FOOTNOTES.items() if any(p.applies_to == basis for p in priors)
     ]
+    if (summary["sd"].isna() & (summary["upper"] > summary["lower"])).any():
+        footnotes.append("nan: the tails are too heavy for this moment to exist.")
     return Report({name: fact for name, fact in facts.items() if fact}, table, footnotes + problems)
 
 
@@ -92,8 +97,8 @@ def _groups(posterior: Posterior) -> str:
     return "; ".join(parts)
 
 
-def _rounded(value: float, sd: float) -> str:
-    """To the third digit of the sd."""
-    if not 1e-7 < sd < 1e9:
+def _rounded(value: float, spread: float) -> str:
+    """To the third digit of the spread."""
+    if not 1e-7 < spread < 1e9:
         return f"{value:.4g}"
-    return f"{value:.{max(0, 2 - math.floor(math.log10(sd)))}f}"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(spread)))}f}"

@@ -21,6 +21,8 @@ class Family(ABC):
     coefficient_unit: ClassVar[float] = 1  # widens the default priors of the coefficients
     coefficient_df: ClassVar[float | None] = None  # makes them Student t, where they are normal
     support: ClassVar[str]
+    growth: ClassVar[str]  # of the mean with eta: "bounded", "linear" or "exponential"
+    has_ratios: ClassVar[bool] = False  # exp(coefficient) is an odds, rate, hazard or time ratio
 
     @property
     def stan_name(self) -> str:

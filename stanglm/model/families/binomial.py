@@ -15,6 +15,7 @@ class Binomial(Family):
     name = "binomial"
     coefficient_df = 3  # a binary outcome sets no bound on an effect's size, so tails are heavy
     support = "whole numbers of successes, from 0 to the row's trials. Give counts, not shares."
+    growth = "bounded"
 
     @property
     def stan_name(self) -> str:
@@ -70,6 +71,7 @@ class Binomial(Family):
 
 class Logit(Binomial):
     link = "logit"
+    has_ratios = True
 
     def mean(self, eta: Array) -> Any:
         with np.errstate(over="ignore"):  # several times faster than special.expit
@@ -120,6 +122,7 @@ class Probit(Binomial):
 
 class CLogLog(Binomial):
     link = "cloglog"
+    has_ratios = True
 
     def mean(self, eta: Array) -> Any:
         return -np.expm1(-self._hazard(eta))

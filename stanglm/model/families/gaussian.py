@@ -13,6 +13,7 @@ from stanglm.model.families.base import Family
 class Gaussian(Family):
     name = "gaussian"
     link = "identity"
+    growth = "linear"
     discrete = False
     scale_name = "sigma"
     support = "numbers below 1e100 in size. Rescale it."

@@ -12,6 +12,8 @@ from stanglm.model.families.base import Family
 
 class LogLink(Family):
     link = "log"
+    growth = "exponential"
+    has_ratios = True
 
     def mean(self, eta: Array) -> Any:
         return np.exp(eta)
