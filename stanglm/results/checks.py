@@ -7,19 +7,21 @@ import numpy as np
 import pandas as pd
 
 from stanglm import limits
-from stanglm.arrays import Array
+from stanglm.arrays import Array, distinct_rows
 from stanglm.design.predictors import Response
 from stanglm.model.families import Binomial
 from stanglm.progress import tracked_blocks
 from stanglm.results.estimates import estimates_table, require_mass
 from stanglm.results.posterior import Posterior
+from stanglm.results.tails import Tails
 from stanglm.runs import generator
 
 BINS = 5
 SIMULATED_CELLS = 100_000_000  # large data get fewer replicates, but never under 100
+IN_UNITS = ["sd", "minimum", "maximum"]  # of the outcome, whose tails they share
 
-# From outcomes and their Pearson residuals, both (replicates, rows), to named statistics.
-Statistics = Callable[[Array, Array], dict[str, Array]]
+# From outcomes, their Pearson residuals and the coefficients, a row for each replicate.
+Statistics = Callable[[Array, Array, Array], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -29,35 +31,52 @@ class Replicates:
     names: list[str]
     observed: Array
     replicated: Array
+    orders: Array  # at which the moments of the replicated stop
 
     @np.errstate(all="ignore")  # a vague prior alone can overflow
     def table(self, prob: float) -> pd.DataFrame:
         require_mass(prob)
-        table = estimates_table(self.replicated, prob, pd.Index(self.names, name="statistic"))
-        table.insert(0, "observed", self.observed.mean(axis=1))
+        index = pd.Index(self.names, name="statistic")
+        table = estimates_table(self.replicated, prob, index, self.orders)
+        table.insert(0, "observed", pd.DataFrame(self.observed, index).median(axis=1))
         tied = np.isclose(self.replicated, self.observed, rtol=1e-12, atol=0)
         side = np.where(tied, 0, np.sign(self.replicated - self.observed))
-        return table.assign(p_value=(1 + side.mean(axis=1)) / 2)
+        return table.assign(p_value=(1 + pd.DataFrame(side, index).mean(axis=1)) / 2)
 
 
+@np.errstate(all="ignore")
 def replicate(posterior: Posterior, seed: int) -> Replicates:
     model, rows, rng = posterior.model, _units(posterior), generator(seed, "check")
     count = min(len(posterior.flat), int(np.clip(SIMULATED_CELLS // len(rows), 100, 2000)))
     values = posterior.flat[np.linspace(0, len(posterior.flat) - 1, count).astype(int)]
     family, statistics = model.family, _statistics(posterior, rows)
-    observed, replicated = [], []
-    with np.errstate(all="ignore"):
-        for span in tracked_blocks(count, len(rows), "Simulating"):
-            coefficients, _, effects = model.layout.split(values[span])
-            mean = family.mean(model.design.linear(coefficients, effects))[:, rows.pattern]
-            scale = model.layout.reported_scale(values[span])
-            expected = rows.trials * mean
-            sd = np.sqrt(rows.trials * family.variance(mean, scale)) + 1e-300
-            simulated = family.simulate(rng, mean, rows.trials, scale)
-            real = statistics(rows.y[None], (rows.y - expected) / sd)
-            observed.append([np.broadcast_to(value, len(mean)) for value in real.values()])
-            replicated.append([*statistics(simulated, (simulated - expected) / sd).values()])
-    return Replicates(list(real), np.hstack(observed), np.hstack(replicated))
+    columns, bends = _bends(posterior, rows)
+    found, scores = [], []
+    for span in tracked_blocks(count, len(rows), "Simulating"):
+        coefficients, _, effects = model.layout.split(values[span])
+        mean = family.mean(model.design.linear(coefficients, effects))[:, rows.pattern]
+        scale = model.layout.reported_scale(values[span])
+        expected = rows.trials * mean
+        sd = np.sqrt(rows.trials * family.variance(mean, scale)) + 1e-300
+        outcomes = (
+            np.broadcast_to(rows.y, mean.shape),
+            family.simulate(rng, mean, rows.trials, scale),
+        )
+        residuals = [(y - expected) / sd for y in outcomes]
+        pair = [statistics(y, r, coefficients) for y, r in zip(outcomes, residuals, strict=True)]
+        found.append([list(each.values()) for each in pair])
+        scores.append([np.abs(residual @ bends).T for residual in residuals])
+    names = list(pair[0])
+    both: Array = np.concatenate(found, axis=2)
+    if columns:  # one statistic for all columns, so that false alarms do not grow with their number
+        z = np.concatenate(scores, axis=2)
+        names.append(f"curvature (most in {columns[np.median(z[0], axis=1).argmax()]})")
+        both = np.concatenate([both, z.max(axis=1, keepdims=True)], axis=1)
+    orders = np.full(len(names), np.inf)
+    if posterior.prior_only:  # otherwise the data bound their own rows
+        modes = ["fitted"] * len(model.layout.groupings)
+        orders[np.isin(names, IN_UNITS)] = Tails(model).of_outcomes(model.design, modes).min()
+    return Replicates(names, both[0], both[1], orders)
 
 
 def _units(posterior: Posterior) -> Response:
@@ -86,7 +105,7 @@ def _statistics(posterior: Posterior, rows: Response) -> Statistics:
     return _of_counts if family.discrete else _of_amounts
 
 
-def _of_counts(y: Array, residual: Array) -> dict[str, Array]:
+def _of_counts(y: Array, residual: Array, _: Array) -> dict[str, Array]:
     return {
         "share of zeros": np.mean(y == 0, axis=1),
         "dispersion": np.mean(residual**2, axis=1),
@@ -95,7 +114,7 @@ def _of_counts(y: Array, residual: Array) -> dict[str, Array]:
     }
 
 
-def _of_amounts(y: Array, residual: Array) -> dict[str, Array]:
+def _of_amounts(y: Array, residual: Array, _: Array) -> dict[str, Array]:
     squares = residual**2
     variance = squares.mean(axis=1)
     return {
@@ -108,24 +127,49 @@ def _of_amounts(y: Array, residual: Array) -> dict[str, Array]:
 
 
 def _calibration(posterior: Posterior, rows: Response) -> Statistics:
-    """The success rate in each fifth of the trials, ordered by fitted probability."""
-    model = posterior.model
-    coefficients, _, effects = model.layout.split(posterior.flat.mean(axis=0, keepdims=True))
-    fitted = model.family.mean(model.design.linear(coefficients, effects))[0, rows.pattern]
-    _, level = np.unique(fitted, return_inverse=True)
-    trials = np.bincount(level, rows.trials)
-    middle = (np.cumsum(trials) - trials / 2) / trials.sum()
-    _, bins = np.unique((BINS * middle).astype(int)[level], return_inverse=True)
-    members = [bins == b for b in range(bins.max() + 1)]
-    names = [
-        f"success rate, bin {b + 1} (fitted {fitted[m].min():.2g} to {fitted[m].max():.2g})"
-        for b, m in enumerate(members)
-    ]
-    rates = np.column_stack([m / rows.trials[m].sum() for m in members])
+    """The success rate in each fifth of the trials, ordered by each draw's coefficients.
+
+    An order taken from the posterior mean has been chosen by the outcomes that it then tests,
+    and condemns a right model. One draw's order is as blind to them as to that draw's replicate.
+    """
+    design = posterior.model.design
+    first, kind = distinct_rows([*design.X.T, design.offset], len(design))
+    X, offset, kind = design.X[first], design.offset[first], kind[rows.pattern]
+    trials, count = np.bincount(kind, rows.trials), min(BINS, len(first))
+    edges = np.linspace(0, trials.sum(), count + 1)
+    names = [f"success rate, bin {b + 1} of {count}" for b in range(count)]
     has_trials = (posterior.design.response.trials > 1).any()
 
-    def statistics(y: Array, residual: Array) -> dict[str, Array]:
+    def statistics(y: Array, residual: Array, coefficients: Array) -> dict[str, Array]:
+        rates = np.empty((count, len(y)))
+        for i, order in enumerate(np.argsort(coefficients @ X.T + offset, axis=1)):
+            # Rows that straddle an edge are shared between its two bins.
+            tried, won = (np.r_[0, v[order].cumsum()] for v in (trials, np.bincount(kind, y[i])))
+            rates[:, i] = np.diff(np.interp(edges, tried, won)) / edges[1]
         spread = {"dispersion": np.mean(residual**2, axis=1)} if has_trials else {}
-        return dict(zip(names, (y @ rates).T, strict=True)) | spread
+        return dict(zip(names, rates, strict=True)) | spread
 
     return statistics
+
+
+def _bends(posterior: Posterior, rows: Response) -> tuple[list[str], Array]:
+    """The columns whose square the model lacks, and what each square adds, as (rows, columns).
+
+    Pearson residuals times one of these are the score test's z for adding that square.
+    """
+    model, design = posterior.model, posterior.model.design
+    family, centre = model.family, np.median(posterior.flat[:, : model.layout.n_main], axis=0)
+    X = (design.X - model.moments.mean) / model.moments.unit
+    numeric = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
+    if not len(numeric):
+        return [], np.zeros((len(rows), 0))
+    eta = (design.X @ centre[: X.shape[1]] + design.offset)[rows.pattern]
+    scale = model.layout.reported_scale(centre[None])[0]
+    weight = family.derivatives(rows.trials * family.mean(eta), rows.trials, eta, scale)[1]
+    root = np.sqrt(np.nan_to_num(weight, posinf=0))[:, None]
+    held = root * np.column_stack([np.ones(len(X)), X])[rows.pattern]
+    squares = root * (X[:, numeric] ** 2)[rows.pattern]
+    added = squares - held @ np.linalg.lstsq(held, squares, rcond=1e-10)[0]
+    size = np.linalg.norm(added, axis=0)
+    new = size > 1e-6 * np.linalg.norm(squares, axis=0)
+    return [model.layout.columns[j].name for j in numeric[new]], added[:, new] / size[new]
