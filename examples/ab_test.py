@@ -13,6 +13,6 @@ trial["variant"] = trial["any"].map({0: "A", 1: "B"})
 fit = stanglm.fit_glm("got ~ variant + (1 | villnum)", trial, seed=1)
 
 ratio = fit.effects("variant", contrast="ratio").iloc[0]
-lift = ratio[["mean", "lower", "upper"]] - 1
+lift = ratio[["median", "lower", "upper"]] - 1
 print("Lift of B over A: {:.0%} ({:.0%} to {:.0%})".format(*lift))
 print(f"B beats A in {ratio['p_increase']:.1%} of the draws")
