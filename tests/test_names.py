@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import stanglm
 from stanglm import Exponential, InputError, MultivariateNormal, Normal
 from stanglm.model.families import find_family
 from tests.support import model_of, simulated
@@ -55,3 +56,13 @@ def test_the_names_of_a_joint_prior():
 def test_bad_keys(prior, message):
     with pytest.raises(InputError, match=message):
         stated(prior)
+
+
+@pytest.mark.parametrize("key", ["shell width", "`shell width`", 'Q("shell width")'])
+def test_effects_and_plots_take_a_name_as_the_formula_does(key):
+    crabs = stanglm.datasets.crabs().rename(columns={"width": "shell width", "color": "its hue"})
+    fit = stanglm.fit_glm("y ~ `shell width` + (1 | `its hue`)", crabs, seed=1)
+    plain = fit.effects("shell width", by="its hue", groups="fitted")
+    assert fit.effects(key, by="`its hue`", groups=["`its hue`"]).equals(plain)
+    assert fit.plot_predictions(key).axes[0].get_xlabel() == "shell width"
+    assert len(fit.plot_forest([key, "1|`its hue`"]).axes[0].get_yticks()) == 5

@@ -175,7 +175,11 @@ def _groupings(term: GroupTerm, scope: Scope, has_level: bool, with_groups: bool
     else:
         levels, index = scope.state[f"groups of {term.name}"], np.zeros(len(Z), dtype=np.intp)
     spans = [slice(None)] if term.correlated else [slice(i, i + 1) for i in range(len(names))]
-    return [Grouping(term.name, tuple(levels), names[span], index, Z[:, span]) for span in spans]
+    used = [frozenset(name for c in columns[span] for name in c.variables) for span in spans]
+    return [
+        Grouping(term.name, tuple(levels), names[span], index, Z[:, span], variables)
+        for span, variables in zip(spans, used, strict=True)
+    ]
 
 
 def _group_index(term: GroupTerm, scope: Scope) -> tuple[list[str], Array]:

@@ -29,6 +29,7 @@ class Grouping:
     columns: tuple[str, ...]  # "1" for the intercept
     index: Array  # each row's level
     Z: Array  # (rows, columns)
+    variables: frozenset[str]  # the data's columns that Z is made from
 
     @property
     def shape(self) -> tuple[int, int]:

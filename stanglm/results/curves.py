@@ -14,7 +14,7 @@ from stanglm.design.columns import label_of
 from stanglm.errors import InputError
 from stanglm.results import figures
 from stanglm.results.averaging import population
-from stanglm.results.effects import factor_levels, treatment_for
+from stanglm.results.effects import factor_levels, named_columns, treatment_for
 from stanglm.results.estimates import estimates, require_mass
 from stanglm.results.groups import Groups, Treatment
 from stanglm.results.posterior import Posterior
@@ -36,6 +36,7 @@ def plot(
     """The posterior median of the mean as `name` varies, averaged over the other predictors."""
     require_mass(prob)
     design, response = posterior.design, posterior.design.response
+    name, by = named_columns(posterior, name, by)
     treatment = treatment_for(design, name, by, groups)
     column, levels = design.frame[name], factor_levels(design, name)
     if levels is not None and column.dtype == "category":

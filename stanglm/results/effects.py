@@ -12,7 +12,7 @@ from stanglm.arrays import Array
 from stanglm.design.build import Design
 from stanglm.design.columns import label_of
 from stanglm.design.evaluation import Scope, with_levels
-from stanglm.design.expressions import require_column
+from stanglm.design.names import name_for, require_column
 from stanglm.errors import InputError, listing, require_choice
 from stanglm.results.averaging import Population, population
 from stanglm.results.estimates import estimates_table
@@ -47,6 +47,7 @@ def effects(
     groups: Groups,
 ) -> Effects:
     require_choice("contrast", contrast, ("difference", "ratio"))
+    name, by = named_columns(posterior, name, by)
     treatment = treatment_for(posterior.design, name, by, groups)
     settings, is_ratio = _settings(posterior.design, name, values), contrast == "ratio"
     if settings is None:
@@ -74,13 +75,19 @@ def effects(
     return Effects(draws, index, orders.T.ravel(), float(is_ratio), rows.treatment)
 
 
+def named_columns(posterior: Posterior, name: str, by: str | None) -> tuple[str, str | None]:
+    """As the data spell them, where the user wrote them as in the formula."""
+    known = posterior.design.formula.predictor_columns()
+    if (column := name_for(name, known)) is None:
+        raise InputError(f"{name!r} is not a predictor's column. They are {listing(known, 20)}.")
+    if by is None:
+        return column, None
+    table = posterior.design.frame if posterior.source is None else posterior.source
+    return column, name_for(by, table.columns) or require_column(by, [by])
+
+
 def treatment_for(design: Design, name: str, by: str | None, groups: Groups) -> Treatment:
     """Of the group terms, while column `name` changes."""
-    if by is not None:
-        require_column(by, [by])
-    known = design.formula.predictor_columns()
-    if not isinstance(name, str) or name not in known:
-        raise InputError(f"{name!r} is not a predictor's column. They are {listing(known, 20)}.")
     treatment = Treatment.of(design, groups, name, by)
     if name not in treatment.columns:
         raise InputError(

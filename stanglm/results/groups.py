@@ -1,15 +1,14 @@
 """What becomes of each group term in a prediction or an effect."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from stanglm.design.build import Design
-from stanglm.design.evaluation import Scope
-from stanglm.design.matrix import build_predictors
+from stanglm.design.names import name_for
 from stanglm.design.predictors import Predictors
 from stanglm.errors import InputError, listing
 
@@ -43,20 +42,19 @@ class Treatment:
             outside = [*formula.fixed.expressions, *formula.offsets]
             alone = not any(changed in expression.columns for expression in outside)
             modes = []
-            for grouped_by, slopes in zip(groupers, _slope_columns(design), strict=True):
-                if (
-                    changed in grouped_by | slopes
-                    and not alone
-                    and by not in grouped_by - {changed}
-                ):
+            for grouped_by, g in zip(groupers, design.predictors.groupings, strict=True):
+                involved = changed in grouped_by | g.variables
+                if involved and not alone and by not in grouped_by - {changed}:
                     modes.append("marginal")
                 else:
                     modes.append("followed" if changed in grouped_by else "fitted")
             return cls(design, tuple(modes), changed)
         if isinstance(groups, str) and groups in ("fitted", "zero", "marginal"):
             modes = [groups] * len(factors)
-        elif isinstance(groups, list | tuple) and all(name in factors for name in groups):
-            modes = ["fitted" if factor in groups else "marginal" for factor in factors]
+        elif isinstance(groups, list | tuple) and all(
+            kept := [name_for(n, factors) for n in groups]
+        ):
+            modes = ["fitted" if factor in kept else "marginal" for factor in factors]
         else:
             raise InputError(
                 f'groups={groups!r} is not available. Use "fitted", "zero", "marginal", or a list '
@@ -80,10 +78,10 @@ class Treatment:
         design = self.design
         parts = [column.variables for column in design.columns]
         parts += [frozenset(offset.columns) for offset in design.formula.offsets]
-        for mode, grouped_by, slopes in zip(
-            self.modes, _grouping_columns(design), _slope_columns(design), strict=True
+        for mode, grouped_by, g in zip(
+            self.modes, _grouping_columns(design), design.predictors.groupings, strict=True
         ):
-            parts.append(slopes | grouped_by if mode in KEPT else slopes)
+            parts.append(g.variables | grouped_by if mode in KEPT else g.variables)
         return all(len(part) == 1 for part in parts if self.changed in part)
 
     def grouped_by(self, *modes: str) -> set[str]:
@@ -112,16 +110,3 @@ class Treatment:
 def _grouping_columns(design: Design) -> list[frozenset[str]]:
     columns = {t.name: frozenset(n for e in t.by for n in e.columns) for t in design.formula.groups}
     return [columns[g.factor] for g in design.predictors.groupings]
-
-
-def _slope_columns(design: Design) -> list[frozenset[str]]:
-    """By grouping and not by term, since (1 + x || g) is two that are treated apart."""
-    variables: dict[str, frozenset[str]] = {}
-    for term in design.formula.groups:
-        effects = replace(design.formula, fixed=term.effects, offsets=(), groups=())
-        columns = build_predictors(effects, Scope(design.frame[:1], design.state))[1]
-        variables |= {column.name: column.variables for column in columns}
-    return [
-        frozenset(name for column in g.columns for name in variables.get(column, ()))
-        for g in design.predictors.groupings
-    ]

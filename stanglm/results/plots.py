@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from stanglm.arrays import Array
+from stanglm.design.names import name_for
 from stanglm.errors import InputError, listing
 from stanglm.results import figures
 from stanglm.results.checks import Replicates
@@ -28,17 +29,20 @@ def chosen(posterior: Posterior, parameters: str | Sequence[str] | None, kind: s
         terms = groupby(layout.columns, lambda column: column.term)
         ordered = [figures.in_natural_order([c.name for c in columns]) for _, columns in terms]
         return [*chain(*ordered), *layout.hyper_names][: MOST_PANELS[kind]]
+    covered: dict[str, list[str]] = {}
+    for column in layout.columns:
+        covered.setdefault(column.term, []).append(column.name)
+    for g in layout.groupings:
+        for term in (f"{column}|{g.factor}" for column in g.columns):
+            covered[term] = [f"{term}[{level}]" for level in g.levels]
+    covered |= {name: [name] for name in layout.names}
     names = []
     for wanted in [parameters] if isinstance(parameters, str) else parameters:
-        found = [wanted]
-        if wanted not in layout.names:
-            found = [column.name for column in layout.columns if column.term == wanted]
-            found += [n for n in layout.names[layout.n_main :] if n.startswith(f"{wanted}[")]
-        if not found:
+        if (key := name_for(wanted, covered)) is None:
             raise InputError(
                 f"{wanted!r} is no parameter or term. They are {listing(layout.names, 20)}."
             )
-        names += figures.in_natural_order(found)
+        names += figures.in_natural_order(covered[key])
     if not 0 < len(names) <= 5 * MOST_PANELS[kind]:
         raise InputError(
             f"This plot takes 1 to {5 * MOST_PANELS[kind]} parameters, not {len(names):,}."
