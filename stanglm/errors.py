@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 
 class InputError(ValueError):
     """The formula, the data or an argument cannot be used as given."""
@@ -47,6 +49,13 @@ def listing(values: Iterable[object], most: int = 6) -> str:
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name}={value!r} is not available. Use one of {listing(choices, 12)}.")
+
+
+def require_flags(**flags: object) -> None:
+    """Text such as "no" would count as true."""
+    for name, value in flags.items():
+        if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+            raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def require_whole(name: str, value: object, least: int) -> int:

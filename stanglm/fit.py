@@ -11,7 +11,7 @@ import pandas as pd
 
 from stanglm import engines
 from stanglm.arrays import Array
-from stanglm.errors import InputError, require_choice
+from stanglm.errors import InputError, require_choice, require_flags
 from stanglm.results import checks, criteria, effects, estimates, export, kfold, prediction, report
 from stanglm.results.diagnostics import Diagnostics, diagnose
 from stanglm.results.groups import Groups
@@ -62,12 +62,14 @@ class GLMFit:
         self, prob: float = 0.95, exponentiate: bool = False, group_effects: bool = False
     ) -> pd.DataFrame:
         """Estimates and diagnostics by parameter. `exponentiate` gives ratios, as of odds."""
+        require_flags(exponentiate=exponentiate, group_effects=group_effects)
         return estimates.summary(
             self._posterior, self.diagnostics.table, prob, exponentiate, group_effects
         )
 
     def draws(self, group_effects: bool = False) -> pd.DataFrame:
         """A column for each parameter, indexed by chain and draw."""
+        require_flags(group_effects=group_effects)
         return estimates.draws_table(self._posterior, group_effects)
 
     def prior_summary(self) -> pd.DataFrame:
@@ -218,6 +220,7 @@ class GLMFit:
         """Densities, with those of `others` fits, the prior and the normal curve at the MLE."""
         from stanglm.results import plots
 
+        require_flags(prior=prior, mle=mle)
         names = plots.chosen(self._posterior, parameters, "posterior")
         posteriors = {label: self._posterior} | ({} if others is None else posteriors_of(others))
         normals = None
@@ -245,6 +248,7 @@ class GLMFit:
 
     def to_arviz(self, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
         """The container that the installed ArviZ works on."""
+        require_flags(log_likelihood=log_likelihood, posterior_predictive=posterior_predictive)
         diverging = self._sampled.run.diverging if self.program else None
         return export.to_arviz(
             self._posterior, diverging, log_likelihood, posterior_predictive, self.seed

@@ -5,7 +5,7 @@ import pandas as pd
 from stanglm import engines
 from stanglm.design.build import Design, build_design
 from stanglm.design.frames import ResponseOptions, as_frame
-from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, warn
+from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
 from stanglm.fit import GLMFit
 from stanglm.map_fit import MAPFit
 from stanglm.model.build import build_model
@@ -61,6 +61,7 @@ def fit_glm(
         seed: Reproduces the fit. By default one is drawn, and kept as `fit.seed`.
         progress: Show a bar. By default one appears in a terminal or notebook during long work.
     """
+    require_flags(prior_only=prior_only, progress=progress or False)
     settings = checked_settings(method, chains, draws, warmup, cores, seed, progress)
     frame, likelihood = as_frame(data), find_family(family, link)
     design = _design(formula, frame, likelihood, trials, freq_weights, success, missing)

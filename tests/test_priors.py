@@ -322,3 +322,11 @@ def test_a_dispersion_whose_mode_is_zero():
     )
     assert mode.params.tolist() == pytest.approx([np.log(5), 0], abs=1e-6)
     np.testing.assert_allclose(mode.cov, [[1 / 150, np.nan], [np.nan, np.nan]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("text", ["no", "False", [False]])
+def test_a_switch_is_true_or_false(text):
+    with pytest.raises(InputError, match="prior_only must be True or False"):
+        fit_glm("y ~ width", CRABS, prior_only=text)
+    with pytest.raises(InputError, match="exponentiate must be True or False"):
+        fit_glm("y ~ width", CRABS, prior_only=np.False_, seed=1).summary(exponentiate=text)
