@@ -1,5 +1,6 @@
 """A model as the data of its Stan program: rows collapsed, coefficients whitened."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from stanglm.model.distributions import Independent
 from stanglm.model.families import Binomial, Gaussian
 from stanglm.model.moments import triangular_factor
 from stanglm.model.posterior import Model
+from stanglm.progress import blocks
 from stanglm.stan.programs import family_number
 
 
@@ -19,10 +21,8 @@ def stan_data(coordinates: Coordinates) -> dict[str, Any]:
     model, whitening = coordinates.model, coordinates.whitening
     layout, priors, prior = model.layout, model.priors, model.priors.coefficients
     pattern, y, weight, tally = _collapse(model)
-    rows = model.predictors.take(pattern)
     data = {
         "P": len(whitening),
-        "X": rows.X @ whitening,
         "eta_mode": coordinates.eta_mode[pattern],
         "y": y,
         "weight": weight,
@@ -45,10 +45,18 @@ def stan_data(coordinates: Coordinates) -> dict[str, Any]:
         ),
         "scale_power": priors.scale_powers,
     }
+    X, size = model.predictors.X, len(whitening)
+    # A block at a time, so that the design is copied once at most.
+    spans = blocks(len(y), size, cells=max(100_000, 4 * size**2))
+    whitened = ((span, X[pattern[span]] @ whitening) for span in spans)
+    if isinstance(model.family, Gaussian) and not layout.groupings and len(y) > size:
+        data |= _rotate_to_few_rows(data, whitened)
+    else:
+        data["X"] = np.empty((len(y), size))
+        for span, block in whitened:
+            data["X"][span] = block
     if layout.groupings:
-        data |= _group_data(coordinates) | _sparse("Z", rows.Z)
-    elif isinstance(model.family, Gaussian) and len(y) > len(whitening):
-        data |= _rotate_to_few_rows(data)
+        data |= _group_data(coordinates) | _sparse("Z", model.predictors.Z[pattern])
     return data | {"N": len(data["y"])}
 
 
@@ -65,10 +73,15 @@ def _collapse(model: Model) -> tuple[Array, Array, Array, Array]:
     return pattern[count > 0], mean[count > 0], count[count > 0], tally
 
 
-def _rotate_to_few_rows(data: dict[str, Any]) -> dict[str, Any]:
+def _rotate_to_few_rows(
+    data: dict[str, Any], whitened: Iterable[tuple[slice, Array]]
+) -> dict[str, Any]:
     """A sum of squares survives rotation, so as many rows as columns can stand for all."""
-    size, weighted = data["P"], np.column_stack([data["X"], data["y"] - data["eta_mode"]])
-    R = triangular_factor(weighted * np.sqrt(data["weight"])[:, None])
+    size, residual = data["P"], data["y"] - data["eta_mode"]
+    R = np.empty((0, size + 1))
+    for span, block in whitened:
+        weighted = np.column_stack([block, residual[span]]) * np.sqrt(data["weight"][span, None])
+        R = triangular_factor(np.vstack([R, weighted]))
     return {
         "X": R[:size, :size],
         "y": R[:size, size],
@@ -82,8 +95,8 @@ def _group_data(coordinates: Coordinates) -> dict[str, Any]:
     model = coordinates.model
     n_columns, n_groups = np.array([g.shape for g in model.layout.groupings]).T
     information = np.zeros((model.design.n_effects, n_columns.max()))
-    for span, blocks in zip(model.design.effect_slices, coordinates.information, strict=True):
-        information[span, : blocks.shape[1]] = np.concatenate(blocks.swapaxes(0, 1))
+    for span, stack in zip(model.design.effect_slices, coordinates.information, strict=True):
+        information[span, : stack.shape[1]] = np.concatenate(stack.swapaxes(0, 1))
     return {
         "has_scale": model.layout.has_scale,
         "S": model.layout.n_scales,
