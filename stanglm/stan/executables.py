@@ -6,12 +6,13 @@ import subprocess
 import sysconfig
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from cmdstanpy import CmdStanModel
 
 from stanglm.errors import StanError
 from stanglm.runs import Program
-from stanglm.stan.processes import run_worker
+from stanglm.stan.processes import run_chain, run_worker
 from stanglm.stan.toolchain import Toolchain, announce, cache_folder, ensure_toolchain
 
 PORTABLE = {"PRECOMPILED_HEADERS": "false"}  # they would be written into CmdStan
@@ -25,6 +26,10 @@ class CompiledProgram(CmdStanModel):
         """Asked once: CmdStanPy would start a process for it before every run."""
         self._info = self._info or super().exe_info()
         return self._info
+
+    def _run_cmdstan(self, runset: Any, idx: int, *unused: Any, **options: Any) -> None:
+        """CmdStanPy keeps no hold on the processes that it starts, so it could not stop them."""
+        runset._set_retcode(idx, run_chain(runset.cmd(idx), Path(runset.stdout_files[idx])))
 
 
 def compiled(program: Program) -> CompiledProgram:

@@ -4,15 +4,19 @@ import contextlib
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cmdstanpy
 import numpy as np
 import orjson
 import psutil
@@ -20,10 +24,13 @@ from cmdstanpy.utils import stancsv
 
 from stanglm.arrays import Array
 from stanglm.errors import StanError
-from stanglm.progress import progress_bar
+from stanglm.progress import blocks, progress_bar
 from stanglm.stan import worker
+from stanglm.stopping import CLEANUPS, if_terminated, stop_if_asked
 
 Result = TypeVar("Result")
+
+CLEANUPS[cmdstanpy._cleanup_tmpdir] = os.getpid()  # it leaves this to atexit, which a signal skips
 
 
 def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
@@ -54,7 +61,9 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
         except BaseException:
             with contextlib.suppress(psutil.Error):
                 parent = psutil.Process(process.pid)
-                _kill([parent, *parent.children(recursive=True)])
+                for member in [parent, *parent.children(recursive=True)]:
+                    with contextlib.suppress(psutil.Error):
+                        member.kill()
             raise
     if process.returncode:
         raise StanError("\n".join([failure, f"Exit code {process.returncode}.", *said[-15:]]))
@@ -64,11 +73,14 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
 def workspace(data: dict[str, Any]) -> Iterator[Path]:
     """A temporary folder that holds data.json. Failures within it become StanError."""
     try:
-        with tempfile.TemporaryDirectory(prefix="stanglm-") as folder:
-            write_json(Path(folder, "data.json"), data)
-            yield Path(folder)
-    except StanError:
-        raise
+        with (
+            tempfile.TemporaryDirectory(prefix="stanglm-") as name,
+            if_terminated(partial(shutil.rmtree, name, ignore_errors=True)),
+        ):
+            folder = Path(name).resolve()  # as CmdStanPy will write it
+            write_json(folder / "data.json", data)
+            del data  # its memory is free for the chains
+            yield folder
     except OSError as error:
         raise StanError(
             f"Stan could not be run: {error}. Check for space in {tempfile.gettempdir()} (TMPDIR "
@@ -77,7 +89,19 @@ def workspace(data: dict[str, Any]) -> Iterator[Path]:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_bytes(orjson.dumps(content, np.ascontiguousarray, orjson.OPT_SERIALIZE_NUMPY))
+    """Arrays go a block at a time: as text they are several times their size."""
+    dumps = partial(orjson.dumps, default=np.ascontiguousarray, option=orjson.OPT_SERIALIZE_NUMPY)
+    with path.open("wb") as file:
+        file.write(b"{")
+        for place, (name, value) in enumerate(content.items()):
+            file.write(b"," * (place > 0) + dumps(name) + b":")
+            if isinstance(value, np.ndarray) and value.size > 1:
+                for rows in blocks(len(value), value[0].size, cells=100_000):
+                    file.write((b"," if rows.start else b"[") + dumps(value[rows])[1:-1])
+                file.write(b"]")
+            else:
+                file.write(dumps(value))
+        file.write(b"}")
 
 
 def read_table(path: str, rows: int) -> Array:
@@ -95,38 +119,75 @@ def _parse(csv_bytes_list: list[bytes]) -> Array:
     )
 
 
+@dataclass
+class _Chains:
+    """The processes of one call. Once they are stopped, those in the queue do not start."""
+
+    processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    stopped: bool = False
+    failure: str = ""  # of the first to fail
+
+    def stop(self, failure: str = "") -> None:
+        self.stopped, self.failure = True, self.failure or failure
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+
+_CHAINS: dict[Path, _Chains] = {}
+
+
 def call_stan(
     call: Callable[[], Result], folder: Path, tick: Callable[[], object] = lambda: None
 ) -> Result:
     """Runs a CmdStanPy call that writes into `folder`, with `tick` five times a second.
 
-    CmdStanPy neither stops its chains on an interrupt nor holds back the queued ones, so the
-    call runs in a thread while this one stays free to kill them.
+    CmdStanPy waits for all its chains on an interrupt, so the call runs in a thread while this
+    one stays free to stop them.
     """
-    with _TAMED, ThreadPoolExecutor(1) as pool:
-        future = pool.submit(call)
-        try:
-            while not wait([future], timeout=0.2).done:
-                tick()
-        finally:
-            while not future.done():
-                _kill(psutil.Process().children(), working_in=folder.name)
-                wait([future], timeout=0.02)
+    chains = _CHAINS[folder] = _Chains()
+    try:
+        with _TAMED, if_terminated(chains.stop), ThreadPoolExecutor(1) as pool:
+            try:
+                future = pool.submit(call)
+                while not wait([future], timeout=0.2).done:
+                    stop_if_asked()
+                    tick()
+            finally:
+                chains.stop()
+    finally:
+        del _CHAINS[folder]
     try:
         return future.result()
     except (RuntimeError, ValueError, IndexError) as error:
-        raise StanError(_diagnosis(error, folder)) from error
+        raise StanError(_diagnosis(chains.failure or str(error), folder)) from error
 
 
-def _kill(processes: Iterable[psutil.Process], working_in: str = "") -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            if working_in in " ".join(process.cmdline()):
-                process.kill()
+def run_chain(command: list[str], console: Path) -> int:
+    """Runs CmdStan in the folder of `console`, and returns its exit code. A failure stops all."""
+    folder = console.parent
+    chains = _CHAINS.get(folder, _Chains())
+    # CmdStan splits a path at a comma, so it is given the files' bare names.
+    command = [part.replace(f"={folder}{os.sep}", "=") for part in command]
+    try:
+        with console.open("wb") as file:
+            if chains.stopped:
+                return -1
+            process = subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=file
+            )
+    except OSError as error:  # CmdStanPy would drop it
+        chains.stop(f"A chain could not start: {error}.")
+        return -1
+    chains.processes.append(process)
+    if chains.stopped:  # while it was starting
+        process.kill()
+    if code := process.wait():
+        chains.stop(f"A chain ended with code {code} (if negative, the signal that killed it).")
+    return code
 
 
-def _diagnosis(error: Exception, folder: Path) -> str:
-    codes = [line.strip() for line in str(error).splitlines() if "retcodes" in line]
+def _diagnosis(failure: str, folder: Path) -> str:
     consoles = [path.read_text(errors="replace") for path in folder.glob("*stdout*.txt")]
     last = dict.fromkeys(
         line.strip() for text in consoles for line in text.strip().splitlines()[-3:]
@@ -134,10 +195,10 @@ def _diagnosis(error: Exception, folder: Path) -> str:
     free = psutil.disk_usage(str(folder)).free / 1e6
     return "\n".join(
         [
-            f"Stan failed, so no result is kept. {str(error).splitlines()[0]}",
-            *(f"{line} (a negative code is the signal that killed a chain)" for line in codes),
+            f"Stan failed, so no result is kept. {failure.splitlines()[0]}",
             *(line for line in last if line and "seconds" not in line),
-            f"{folder.parent} has {free:,.0f} MB free. If that or memory ran out, make room.",
+            f"{folder.parent} has {free:,.0f} MB free. If that or memory ran out, make room. Each "
+            "running chain holds a copy of the data, so cores=1 needs the least memory.",
         ]
     )
 

@@ -129,7 +129,8 @@ def ensure_toolchain() -> Toolchain:
 
 
 def announce(message: str) -> None:
-    print(f"stanglm: {message}", file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # print would turn to stdout, which may hold the user's results
+        print(f"stanglm: {message}", file=sys.stderr, flush=True)
 
 
 def _marker() -> Path:
