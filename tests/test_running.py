@@ -4,26 +4,33 @@ import hashlib
 import json
 import os
 import signal
+import subprocess
+import sys
 import tempfile
-import threading
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 import stanglm
 from stanglm import StanError, fit_glm
+from stanglm.model.laplace import approximate
 from stanglm.stan import executables, nuts, toolchain
+from stanglm.stan.data import stan_data
+from stanglm.stan.processes import workspace, write_json
 from stanglm.stan.programs import FOLDER, load_program, program_names
-from tests.support import run_python, start_python
+from tests.support import model_of, run_python, start_python
 
 CRABS = stanglm.datasets.crabs()
 FIT = "stanglm.fit_glm('y ~ width', stanglm.datasets.crabs(), seed=1{})"
+ENDLESS = ", draws=5_000_000, cores=2"
 fit_crabs = partial(fit_glm, "y ~ width", CRABS)
 
 
@@ -54,6 +61,11 @@ def chains_of(pid):
         return [p for p in descendants(pid, "logit_") if "method=sample" in p.cmdline()]
 
 
+def working_in(folder):
+    found = psutil.process_iter(["cwd"])
+    return [p for p in found if Path(p.info["cwd"] or "/").is_relative_to(folder)]
+
+
 @pytest.mark.parametrize("name", program_names())
 def test_a_changed_program_has_a_new_version(name):
     program, released = load_program(name), json.loads((FOLDER / "versions.json").read_text())
@@ -79,9 +91,12 @@ def test_a_new_formula_or_prior_does_not_compile(monkeypatch):
 
 
 def test_the_process_is_left_as_it_was():
-    before = dict(os.environ), Path.cwd()
+    def state():
+        return dict(os.environ), Path.cwd(), [*map(signal.getsignal, signal.Signals)]
+
+    before = state()
     fit_crabs(seed=1)
-    assert (dict(os.environ), Path.cwd()) == before
+    assert state() == before
 
 
 def test_the_seed_reproduces_a_fit():
@@ -126,7 +141,7 @@ def test_many_fits_leave_no_files_and_no_memory(tmp_path, monkeypatch):
 
 def test_an_interrupt_stops_every_chain(tmp_path):
     code = (
-        f"try:\n    {FIT.format(', draws=5_000_000, cores=2')}\n"
+        f"try:\n    {FIT.format(ENDLESS)}\n"
         "except KeyboardInterrupt:\n    print('stopped', flush=True)\n"
         f"sys.stdin.close(); print({FIT.format('')}.diagnostics.ok)"
     )
@@ -140,20 +155,123 @@ def test_an_interrupt_stops_every_chain(tmp_path):
     assert process.stdout.readline() == "stopped\n"
     assert not any(chain.is_running() for chain in chains)
     assert process.communicate(timeout=60)[0] == "True\n"
-    assert not [
-        p
-        for p in psutil.process_iter(["cmdline"])
-        if str(tmp_path) in " ".join(p.info["cmdline"] or [])
-    ]
+    assert not working_in(tmp_path)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_chain_that_dies_fails_the_fit():
-    killer = threading.Thread(target=lambda: wait_for(lambda: chains_of(os.getpid()))[0].kill())
-    killer.start()
+def stop_when(ready, code, number, folder):
+    """The process that ran `code` and was sent a signal, once it has ended and left nothing."""
+    setup = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    process = start_python(setup + code, folder, TMPDIR=folder)
+    try:
+        wait_for(lambda: process.poll() is not None or ready(process))
+        process.send_signal(number)
+        process.wait(timeout=20)  # the work would take many minutes
+        assert not working_in(folder)
+        assert not list(folder.iterdir())
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+    return process
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda s: s.name)
+def test_termination_leaves_no_chain_and_no_data(number, tmp_path):
+    code = f"signal.signal({number}, signal.SIG_DFL)\n{FIT.format(ENDLESS)}"
+    assert stop_when(lambda p: chains_of(p.pid), code, number, tmp_path).returncode == -number
+
+
+def test_the_users_own_handler_decides_what_termination_does(tmp_path):
+    code = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\n{FIT.format(ENDLESS)}"
+    assert stop_when(lambda p: chains_of(p.pid), code, signal.SIGTERM, tmp_path).returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("pool", "method", "number"),
+    [
+        ("Thread", "nuts", signal.SIGINT),
+        ("Thread", "nuts", signal.SIGTERM),
+        ("Thread", "mh", signal.SIGINT),
+        ("Thread", "gibbs", signal.SIGINT),
+        ("Process", "nuts", signal.SIGINT),
+    ],
+)
+def test_a_signal_stops_the_refits_on_an_executor(pool, method, number, tmp_path):
+    code = f"""
+import concurrent.futures, dataclasses
+fit = {FIT.format(", cores=1")}
+longer = dataclasses.replace(fit._sampled.settings, method={method!r}, chains=50, warmup=1_000_000)
+fit._sampled = dataclasses.replace(fit._sampled, settings=longer)
+with concurrent.futures.{pool}PoolExecutor(2) as pool:
+    print(flush=True)
+    fit.kfold(executor=pool)
+"""
+
+    def refitting(process):
+        process.stdout.readline()
+        time.sleep(1)
+        return method != "nuts" or wait_for(lambda: chains_of(process.pid))
+
+    assert stop_when(refitting, code, number, tmp_path).returncode == -number
+
+
+def test_a_chain_that_dies_fails_the_fit_before_another_starts(monkeypatch):
+    started = []
+
+    class Doomed(subprocess.Popen):
+        def __init__(self, command, **options):
+            super().__init__(command, **options)
+            if "method=sample" in command:
+                started.append(self)
+                if len(started) == 2:
+                    self.kill()
+
+    monkeypatch.setattr(subprocess, "Popen", Doomed)
     with pytest.raises(StanError, match="-9"):
-        fit_crabs(draws=100_000, seed=1)
-    killer.join()
+        fit_crabs(draws=200_000, cores=2, seed=1)
+    assert [chain.returncode for chain in started] == [-9, -9]
+
+
+def test_a_comma_in_the_temporary_folder(tmp_path, monkeypatch):
+    expected = fit_crabs(seed=1).draws()
+    (tmp_path / "Smith, J").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "Smith, J"))
+    assert fit_crabs(seed=1).draws().equals(expected)
+    assert stanglm.fit_map("y ~ width", CRABS)
+
+
+@pytest.mark.parametrize("progress", [None, True])
+def test_without_a_standard_error_stream(progress, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert fit_crabs(seed=1, progress=progress).loo().elpd < 0
+    toolchain.announce("compiling")
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+def test_handing_stan_its_data_copies_the_design_once_at_most(family):
+    rng, n = np.random.default_rng(0), 50_000
+    data = {"x": rng.normal(size=n), "f": rng.integers(99, size=n), "y": rng.integers(2, size=n)}
+    coordinates = approximate(model_of("y ~ x + C(f)", data, family=family))
+    tracemalloc.start()
+    try:
+        with workspace(stan_data(coordinates)):
+            held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    size = coordinates.model.design.X.nbytes
+    assert peak < 1.5 * size
+    assert held < 0.1 * size
+
+
+def test_arrays_written_in_blocks_read_back_exactly(tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(70_000, 3))
+    content = {"X": matrix, "T": matrix.T, "i": np.arange(250_000), "none": np.zeros((2, 0))}
+    content |= {"one": np.ones(1), "N": 3, "flag": np.float64(0.5)}
+    write_json(tmp_path / "data.json", content)
+    read = json.loads((tmp_path / "data.json").read_text())
+    assert read == {name: np.asarray(value).tolist() for name, value in content.items()}
 
 
 @pytest.mark.parametrize("room", [1000, 30_000])

@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from scipy import linalg, stats
 
 from stanglm.arrays import Array
+from stanglm.design.build import Design
 from stanglm.errors import InputError, SamplingWarning, listing, warn
 from stanglm.model.posterior import merge_copies
+from stanglm.progress import blocks
 from stanglm.results.estimates import ESTIMATES, estimates, require_mass
+from stanglm.results.held_out import HeldOut, linked
 from stanglm.results.posterior import Posterior
 from stanglm.results.predictor import Predictor
+from stanglm.runs import generator
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class ELPD:
     se: float
     p: float
     elpd_i: "pd.Series[float]" = field(repr=False)
+    _unit: Array = field(repr=False)  # a label for rows that count as one, or -1
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ def fitted_predictor(posterior: Posterior) -> Predictor:
     return Predictor(posterior.model, posterior.flat, posterior.model.design)
 
 
+@np.errstate(invalid="ignore")
 def log_mean_exp(values: Array) -> Array:
     """Over the draws of (rows, draws)."""
     peak = values.max(axis=1)
@@ -49,37 +56,51 @@ def log_mean_exp(values: Array) -> Array:
     return result
 
 
-def total_and_error(pointwise: Array, copies: Array) -> tuple[float, float]:
+def total_and_error(pointwise: Array, copies: Array, unit: Array) -> tuple[float, float]:
+    """The error is over independent units: the rows with one label, or a copy of any other.
+
+    Each is set against the mean for its size, or the error would depend on the response's units.
+    """
     total, count = float(copies @ pointwise), copies.sum()
-    return total, float(
-        np.sqrt(copies @ (pointwise - total / count) ** 2 * count / max(count - 1, 1))
-    )
+    tied, excess = unit >= 0, pointwise - total / count
+    sums, sizes = (np.bincount(unit[tied], v[tied]) for v in (copies * excess, copies))
+    sums = np.r_[(np.sqrt(copies) * excess)[~tied], sums]
+    sizes = np.r_[np.ones(len(unit))[~tied], sizes]
+    # SciPy's norm does not overflow.
+    return total, float(linalg.norm(sums * np.sqrt(count / np.maximum(count - sizes, 1))))
 
 
-def elpd_of(
-    posterior: Posterior, held_out: Array, in_sample: Array, group: Array | None = None
-) -> ELPD:
-    """Where whole groups were held out, they are the independent units of the standard error."""
-    copies = posterior.design.response.copies
-    elpd, se = total_and_error(held_out, copies)
-    if group is not None:
-        se = total_and_error(np.bincount(group, copies * held_out), np.ones(group.max() + 1))[1]
-    pointwise = pd.Series(held_out, index=posterior.design.frame.index, name="elpd_i")
-    return ELPD(elpd, se, float(copies @ in_sample) - elpd, pointwise)
+def elpd_of(posterior: Posterior, held_out: Array, in_sample: Array, unit: Array) -> ELPD:
+    copies, index = posterior.design.response.copies, posterior.design.frame.index
+    if (lost := ~np.isfinite(held_out)).any():
+        raise InputError(
+            f"The rows at index {listing(index[lost])} cannot be scored: given the others they "
+            "are impossible, to the precision of a computer. Look for an extreme predictor there."
+        )
+    elpd, se = total_and_error(held_out, copies, unit)
+    pointwise = pd.Series(held_out, index=index, name="elpd_i")
+    return ELPD(elpd, se, float(copies @ in_sample) - elpd, pointwise, unit)
 
 
+@np.errstate(invalid="ignore")  # elpd_of refuses a score that is no number
 def loo(posterior: Posterior) -> LOO:
     posterior.require_data("loo()")
-    predictor, (rows, place) = fitted_predictor(posterior), merge_copies(posterior.design.response)
+    rows, place = merge_copies(posterior.design.response)
+    scorer = HeldOut(posterior.model, posterior.flat, rows, leave_out=True)
+    predictor, unseen = scorer.predictor, scorer.unseen(rows)
     if predictor.n_draws < 100:
         raise InputError(f"loo() needs at least 100 draws, and this fit has {predictor.n_draws}.")
     held_out, in_sample, pareto_k = np.empty((3, len(rows)))
+    rng = generator(0, "integration")  # one row takes a quadrature, which draws nothing
     for span in predictor.blocks(len(rows), "Leaving out"):
         log_likelihood = np.ascontiguousarray(predictor.log_likelihood(rows.take(span)))
+        for row in np.flatnonzero((unseen[:, span] >= 0).any(axis=0)):
+            one = slice(span.start + row, span.start + row + 1)
+            log_likelihood[row] = scorer.log_likelihood(rows.take(one), unseen[:, one], rng)
         log_weights, pareto_k[span] = _smoothed_weights(log_likelihood)
         held_out[span] = log_mean_exp(log_weights + log_likelihood) - log_mean_exp(log_weights)
         in_sample[span] = log_mean_exp(log_likelihood)
-    result = elpd_of(posterior, held_out[place], in_sample[place])
+    result = elpd_of(posterior, held_out[place], in_sample[place], np.full(len(place), -1))
     k = pd.Series(pareto_k[place], index=result.elpd_i.index, name="pareto_k")
     limit = min(0.7, 1 - 1 / np.log10(predictor.n_draws))
     if (high := ~(k.to_numpy() <= limit)).any():
@@ -92,16 +113,22 @@ def loo(posterior: Posterior) -> LOO:
 
 
 def _smoothed_weights(log_likelihood: Array) -> tuple[Array, Array]:
-    """ArviZ's PSIS. Weights that are all but equal have no tail to fit, and are left alone."""
+    """ArviZ's PSIS. Weights that are all but equal have no tail to fit, and are left alone.
+
+    So are those whose tail cannot be fitted, and their k is infinite.
+    """
     log_weights, pareto_k = -log_likelihood, np.zeros(len(log_likelihood))
     with np.errstate(all="ignore"):
         for row in np.flatnonzero(np.ptp(log_likelihood, axis=1) > 1e-6):
             pareto_k[row] = np.inf
             with contextlib.suppress(ValueError):  # the largest weights are ties
-                log_weights[row], pareto_k[row] = array_stats.psislw(log_likelihood[row])
+                smoothed, k = array_stats.psislw(log_likelihood[row])
+                if np.isfinite(k) and np.isfinite(smoothed).all():
+                    log_weights[row], pareto_k[row] = smoothed, k
     return log_weights, pareto_k
 
 
+@np.errstate(invalid="ignore")
 def dic(posterior: Posterior) -> DIC:
     """The mean deviance plus p, which is how far that lies above the deviance at the mean."""
     posterior.require_data("dic()")
@@ -116,21 +143,27 @@ def dic(posterior: Posterior) -> DIC:
 
     mean = mean_deviance(posterior.flat)
     p = mean - mean_deviance(posterior.flat.mean(axis=0, keepdims=True))
+    if not np.isfinite(p):
+        raise InputError("This fit has no DIC, because its deviance overflows. Use kfold().")
     return DIC(mean + p, p)
 
 
 @np.errstate(all="ignore")  # a vague prior alone can overflow
 def r2(posterior: Posterior, prob: float) -> "pd.Series[float]":
-    """In each draw, the variance of the means over that plus the mean variance about them."""
+    """In each draw, the variance of the means over that plus the mean variance about them.
+
+    The means are taken less those that the offset alone gives.
+    """
     require_mass(prob)
     predictor, rows = fitted_predictor(posterior), posterior.design.response
     share = rows.totals(rows.trials, len(predictor.predictors))
-    count, origin = share.sum(), predictor.mean(slice(1))
+    count, origin, offset = share.sum(), predictor.mean(slice(1)), predictor.predictors.offset
+    level = _level_beside_offset(predictor, share) if np.ptp(offset) else None
     first, second, residual = np.zeros((3, predictor.n_draws))
     for span in predictor.blocks(len(share), "Averaging"):
         mean = predictor.mean(span)
         residual += share[span] @ predictor.family.variance(mean, predictor.scale) / count
-        mean -= origin
+        mean -= origin if level is None else predictor.family.mean(offset[span, None] + level)
         first += share[span] @ mean
         second += share[span] @ mean**2
     explained = np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
@@ -138,11 +171,29 @@ def r2(posterior: Posterior, prob: float) -> "pd.Series[float]":
     return pd.Series(estimates(ratio[None], prob)[0], index=ESTIMATES, name="r2")
 
 
+def _level_beside_offset(predictor: Predictor, share: Array) -> Array:
+    """In each draw, the constant that with the offset alone gives the same total mean."""
+    family, offset = predictor.family, predictor.predictors.offset[:, None]
+    total, ends = np.zeros(predictor.n_draws), []
+    for span in predictor.blocks(len(share), "Averaging"):
+        eta = predictor.linear(span)
+        total += share[span] @ family.mean(eta)
+        eta -= offset[span]
+        ends += [eta.min(), eta.max()]
+    # The total rises with the constant in the same way in every draw, so one table inverts it.
+    grid = np.linspace(min(ends), max(ends), 2000)
+    spans = blocks(len(share), len(grid))
+    level: Array = np.interp(
+        total, sum(share[s] @ family.mean(offset[s] + grid) for s in spans), grid
+    )
+    return level
+
+
 def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
     (first_name, first), *others = posteriors.items()
     for name, other in others:
         a, b = first.design, other.design
-        if fault := _different_rows(a.frame, b.frame):
+        if fault := _different_rows(a, b):
             fault = (
                 f"were fitted to different rows: {fault}. Fit both to one table of complete rows"
             )
@@ -158,26 +209,33 @@ def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
         raise InputError(f"{first_name!r} and {name!r} {fault}.")
 
 
-def _different_rows(a: pd.DataFrame, b: pd.DataFrame) -> str | None:
+def _different_rows(first: Design, second: Design) -> str | None:
+    a, b, y = first.frame, second.frame, first.response.y
     if len(a) != len(b):
         return f"{len(a):,} and {len(b):,} of them"
     # A saved fit holds an unusual index as text.
     if not a.index.equals(b.index) and list(map(str, a.index)) != list(map(str, b.index)):
         return "their indexes differ"
+    if np.array_equal(y, second.response.y) and len(np.unique(y)) > max(len(y) / 2, 2):
+        return None  # so varied a response identifies the rows
     for name in a.columns.intersection(b.columns):
-        # A column may have been rescaled, which keeps its order.
-        if a[name].dtype == b[name].dtype == float and _reordered(
-            a[name].to_numpy(), b[name].to_numpy()
-        ):
-            return f"column {name!r} differs"
+        if a[name].dtype == b[name].dtype == float and not a[name].equals(b[name]):
+            u, v = a[name].to_numpy(), b[name].to_numpy()
+            if not (_follows(u, v) or _follows(v, u)):
+                return f"column {name!r} differs (if only its meaning does, rename it)"
     return None
 
 
-def _reordered(first: Array, second: Array) -> bool:
-    if np.array_equal(first, second):
-        return False
-    steps = np.diff(second[np.lexsort([second, first])])
-    return bool((steps < 0).any())
+def _follows(first: Array, second: Array) -> bool:
+    """Whether `second` looks like a function of `first`.
+
+    In the order of `first`, its ranks then travel about n for each time that it turns, and those
+    of other rows travel n^2 / 3.
+    """
+    order, ranks = np.argsort(first, kind="stable"), stats.rankdata(second)
+    steps, tied = np.abs(np.diff(ranks[order])), np.diff(first[order]) == 0
+    by_chance = 2 * np.sort(ranks) @ np.linspace(-1, 1, len(ranks)) * (1 - 1 / len(ranks))
+    return not steps[tied].any() and bool(steps.sum() <= max(by_chance / 2, 2 * np.ptp(ranks)))
 
 
 def ranking(scores: Mapping[Any, Any], copies: Array) -> pd.DataFrame:
@@ -188,10 +246,10 @@ def ranking(scores: Mapping[Any, Any], copies: Array) -> pd.DataFrame:
         )
         return table.assign(dic_diff=table["dic"] - table["dic"].iloc[0])
     order = sorted(scores, key=lambda name: -scores[name].elpd)
-    best = scores[order[0]].elpd_i.to_numpy()
-    rows = [
-        (s.elpd, s.se, s.p, *total_and_error(s.elpd_i.to_numpy() - best, copies))
-        for s in map(scores.get, order)
-        if s
-    ]
+    best, rows = scores[order[0]], []
+    for s in (scores[name] for name in order):
+        # Rows that either fit scored together have no differences of their own.
+        unit = linked([s._unit, best._unit], len(copies))
+        difference = s.elpd_i.to_numpy() - best.elpd_i.to_numpy()
+        rows.append((s.elpd, s.se, s.p, *total_and_error(difference, copies, unit)))
     return pd.DataFrame(rows, index=order, columns=["elpd", "se", "p", "elpd_diff", "se_diff"])

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from stanglm.arrays import Array
 from stanglm.design.columns import as_tidy_labels
 from stanglm.design.predictors import Response
-from stanglm.errors import InputError, SamplingWarning, require_whole, warn
+from stanglm.errors import InputError, SamplingWarning, listing, require_whole, warn
 from stanglm.model.moments import column_moments
 from stanglm.model.posterior import Model, merge_copies
 from stanglm.progress import progress_bar
 from stanglm.results.criteria import ELPD, elpd_of, log_mean_exp
+from stanglm.results.held_out import HeldOut, linked
 from stanglm.results.posterior import Posterior
-from stanglm.results.predictor import Predictor
 from stanglm.runs import generator
+from stanglm.stopping import submitted
 
 # From a model and a seed to draws and their problems. It must pickle.
 Refit: TypeAlias = Callable[[Model, int], tuple[Array, list[str]]]
+
+FEWEST_DRAWS = 5  # behind a score, or its Monte Carlo error is about a half or more
 
 
 def kfold(
@@ -31,24 +36,38 @@ def kfold(
         raise InputError("executor must be a concurrent.futures executor, or None.")
     model, rng = replace(posterior.model), generator(seed, "folds")
     folds = Folds.deal(posterior, require_whole("k", k, 2), by, rng)
-    jobs = [(model, folds, fold, refit, int(rng.integers(2**31))) for fold in range(folds.k)]
-    futures = [executor.submit(_score_fold, *job) for job in jobs] if executor else []
-    held_out, problems = np.zeros(len(model.response)), []
-    try:
-        with progress_bar(folds.k, "Refitting") as bar:
-            for fold, job in enumerate(jobs):
-                scores, trouble = futures[fold].result() if futures else _score_fold(*job)
-                share = folds.held_copies(fold) / model.response.copies
-                held_out[share > 0] += share[share > 0] * scores
-                problems += trouble[:1]
-                bar.update()
-    finally:
-        for future in futures:
-            future.cancel()
+    seeds = [int(rng.integers(2**31)) for _ in range(folds.k)]
+    jobs = [partial(_score_fold, model, folds, fold, refit, s) for fold, s in enumerate(seeds)]
+    n_rows, problems = len(model.response), []
+    held_out, in_sample = np.zeros((2, n_rows))
+    joint, unsure = np.full(n_rows, -1), np.zeros(n_rows, dtype=bool)
+    with ExitStack() as stack:
+        futures = stack.enter_context(submitted(executor, jobs)) if executor else []
+        bar = stack.enter_context(progress_bar(folds.k, "Refitting"))
+        for fold, job in enumerate(jobs):
+            scores, trouble = futures[fold].result() if futures else job()
+            kept, held, rows = folds.split(model.response, fold)
+            share = held.copies / model.response.copies[rows]
+            held_out[rows] += share * scores.elpd
+            # With the same effects integrated, so that p counts the parameters that are not.
+            in_sample[rows] += share * _scores(model, posterior.flat, kept, held, seeds[fold]).elpd
+            joint[rows] = np.where(scores.joint < 0, -1, scores.joint + joint.max() + 1)
+            unsure[rows] |= scores.draws < FEWEST_DRAWS
+            problems += trouble[:1]
+            bar.update()
+    unit = joint if by is None else linked([joint, folds.first], n_rows)
+    result = elpd_of(posterior, held_out, in_sample, unit)
     if problems:
         warn(f"{len(problems)} of {folds.k} refits had a problem. {problems[0]}", SamplingWarning)
-    in_sample = _log_predictive(model, posterior.flat, model.response)
-    return elpd_of(posterior, held_out, in_sample, None if by is None else folds.first)
+    if unsure.any():
+        warn(
+            f"The scores of {unsure.sum():,} of {n_rows:,} rows, at index "
+            f"{listing(result.elpd_i.index[unsure])}, rest on fewer than {FEWEST_DRAWS} draws, so "
+            "they vary with the seed and tend to be too low. The other rows say little about "
+            "these: look for an outlier, or for a rare level that could be a group term.",
+            SamplingWarning,
+        )
+    return result
 
 
 @dataclass(frozen=True)
@@ -82,28 +101,52 @@ class Folds:
             raise InputError("kfold() needs at least two rows, or two groups of `by`.")
         return cls(min(k, int(last.max())), first, last, size)
 
-    def held_copies(self, fold: int) -> Array:
-        dealt: Array = (self.last - 1 - fold) // self.k - (self.first - 1 - fold) // self.k
-        return np.multiply(dealt, self.size)
+    def split(self, rows: Response, fold: int) -> tuple[Response, Response, Array]:
+        """The copies that are kept, those that are held out, and the rows that the latter are."""
+        dealt = (self.last - 1 - fold) // self.k - (self.first - 1 - fold) // self.k
+        held = dealt * self.size
+        kept = replace(rows, copies=rows.copies - held).take(rows.copies > held)
+        return kept, replace(rows, copies=held).take(held > 0), np.flatnonzero(held)
+
+
+class Scores(NamedTuple):
+    """Of each held-out row."""
+
+    elpd: Array  # of one copy
+    draws: Array  # the effective number behind it
+    joint: Array  # a label for the rows that were scored together, or -1
 
 
 def _score_fold(
     model: Model, folds: Folds, fold: int, refit: Refit, seed: int
-) -> tuple[Array, list[str]]:
-    """A group with no row left keeps its effects, which the refit draws from the population."""
-    rows, held = model.response, folds.held_copies(fold)
-    kept = replace(rows, copies=rows.copies - held).take(rows.copies > held)
+) -> tuple[Scores, list[str]]:
+    kept, held, _ = folds.split(model.response, fold)
     moments = column_moments(model.design.X, kept.totals(kept.trials, len(model.design)))
     values, problems = refit(replace(model, response=kept, moments=moments), seed)
-    return _log_predictive(
-        model, values.reshape(-1, values.shape[2]), rows.take(held > 0)
-    ), problems
+    return _scores(model, values.reshape(-1, values.shape[2]), kept, held, seed), problems
 
 
-def _log_predictive(model: Model, values: Array, response: Response) -> Array:
-    predictor, (rows, place) = Predictor(model, values, model.design), merge_copies(response)
-    spans = predictor.blocks(len(rows), "Scoring")
-    scores: Array = np.concatenate(
-        [log_mean_exp(predictor.log_likelihood(rows.take(s))) for s in spans]
-    )
-    return np.take(scores, place)
+def _scores(model: Model, values: Array, kept: Response, held: Response, seed: int) -> Scores:
+    """Rows that share an effect with no kept row are scored together, and share that score."""
+    scorer, (rows, place) = HeldOut(model, values, kept, leave_out=False), merge_copies(held)
+    unseen, rng = scorer.unseen(rows), generator(seed, "integration")
+    joint = linked(unseen, len(rows))
+    scores, alone = np.empty((2, len(rows))), np.flatnonzero(joint < 0)
+    for span in scorer.predictor.blocks(len(alone), "Scoring"):
+        scores[:, alone[span]] = _average(scorer.predictor.log_likelihood(rows.take(alone[span])))
+    for label in np.unique(joint[joint >= 0]):
+        members = np.flatnonzero(joint == label)
+        together = rows.take(members)
+        scores[:, members] = _average(
+            scorer.log_likelihood(together, unseen[:, members], rng)[None]
+        )
+        scores[0, members] /= together.copies.sum()
+    return Scores(scores[0, place], scores[1, place], joint[place])
+
+
+@np.errstate(all="ignore")
+def _average(log_likelihood: Array) -> tuple[Array, Array]:
+    """The log of the mean likelihood in (rows, draws), and its effective number of draws."""
+    score = log_mean_exp(log_likelihood)
+    ratios = np.exp(log_likelihood - score[:, None])
+    return score, ratios.shape[1] ** 2 / np.einsum("ns,ns->n", ratios, ratios)
