@@ -21,7 +21,7 @@ import pytest
 
 import stanglm
 from stanglm import StanError, fit_glm
-from stanglm.model.laplace import approximate
+from stanglm.engines import prepare
 from stanglm.stan import executables, nuts, toolchain
 from stanglm.stan.data import stan_data
 from stanglm.stan.processes import workspace, write_json
@@ -253,7 +253,7 @@ def test_without_a_standard_error_stream(progress, capsys, monkeypatch):
 def test_handing_stan_its_data_copies_the_design_once_at_most(family):
     rng, n = np.random.default_rng(0), 50_000
     data = {"x": rng.normal(size=n), "f": rng.integers(99, size=n), "y": rng.integers(2, size=n)}
-    coordinates = approximate(model_of("y ~ x + C(f)", data, family=family))
+    coordinates = prepare(model_of("y ~ x + C(f)", data, family=family)).modes[0]
     tracemalloc.start()
     try:
         with workspace(stan_data(coordinates)):
