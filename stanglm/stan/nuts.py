@@ -72,8 +72,8 @@ def attempts(
             if settings.warmup is not None:
                 each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
             runs = [
-                _sample(executable, folder, plan, settings, int(rng.integers(2**31)), mixture.size)
-                for folder, plan in zip(folders, each, strict=True)
+                _sample(executable, folder, plan, settings, int(rng.integers(2**31)), mode)
+                for folder, plan, mode in zip(folders, each, mixture.modes, strict=True)
             ]
             yield _pool(runs, mixture, str(each[0]), rng)
 
@@ -107,8 +107,16 @@ def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Gener
 
 
 def _sample(
-    executable: CompiledProgram, folder: Path, plan: Plan, settings: Settings, seed: int, size: int
+    executable: CompiledProgram,
+    folder: Path,
+    plan: Plan,
+    settings: Settings,
+    seed: int,
+    mode: Coordinates,
 ) -> _Chains:
+    # Six digits are ample for a standard normal, and quick to write and read. The energy's
+    # changes must show beside the size of the log density.
+    size, digits = mode.size, int(np.clip(np.log10(abs(mode.log_mass) + 1) + 3, 6, 17))
     positions = np.empty((settings.chains, settings.draws, size))
     statistics = np.empty((3, *positions.shape[:2]))
     adapts = plan.acceptance is not None and plan.warmup > 0
@@ -134,7 +142,7 @@ def _sample(
                 step_size=plan.step_size,
                 max_treedepth=plan.max_depth,
                 output_dir=folder,
-                sig_figs=6,  # ample for a standard normal, and quicker to write and read
+                sig_figs=digits,
                 show_progress=False,
                 **options,
             )
