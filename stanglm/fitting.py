@@ -3,6 +3,7 @@
 import pandas as pd
 
 from stanglm import engines
+from stanglm.arrays import Array
 from stanglm.design.build import Design, build_design
 from stanglm.design.frames import ResponseOptions, as_frame
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
@@ -13,7 +14,6 @@ from stanglm.model.coordinates import Coordinates
 from stanglm.model.families import Binomial, Family, find_family
 from stanglm.model.identification import confounded_scales, require_proper, undetermined
 from stanglm.model.influence import ruled_by_prior
-from stanglm.model.posterior import Model
 from stanglm.model.priors import PriorSpec
 from stanglm.results.posterior import Posterior
 from stanglm.runs import checked_settings
@@ -68,9 +68,8 @@ def fit_glm(
     model = build_model(design, likelihood, prior, prior_only)
     settings.require_room(len(model.layout.names))
     mixture = engines.prepare(model)
-    notes = _warn_about_data(design, mixture.modes[0])
     sampled = engines.sample(mixture, settings)
-    notes += _note_ruling_prior(model, ruled_by_prior(mixture.modes[0], sampled.run.values))
+    notes = _warn_about_data(design, mixture.modes[0], sampled.run.values)
     if not sampled.diagnostics.ok:
         warn(" ".join(sampled.diagnostics.problems), SamplingWarning)
     elif mixture.description:
@@ -104,7 +103,6 @@ def fit_map(
     require_proper(model)
     mode, coordinates = highest_peak(model)
     _warn_about_data(design, coordinates)
-    _note_ruling_prior(model, ruled_by_prior(coordinates))
     return MAPFit(design, model, mode)
 
 
@@ -118,26 +116,24 @@ def _design(
     missing: str,
 ) -> Design:
     options = ResponseOptions(isinstance(family, Binomial), trials, freq_weights, success)
-    return build_design(formula, frame, options, missing)
+    design = build_design(formula, frame, options, missing)
+    if design.dropped:
+        warn(" ".join(design.dropped), DataWarning)
+    return design
 
 
-def _warn_about_data(design: Design, coordinates: Coordinates) -> list[str]:
-    """Warns of dropped rows and of what the data leave open. Returns notes for the printed fit."""
-    notes = design.idle_factors + undetermined(coordinates) + confounded_scales(coordinates.model)
-    for sentences in filter(None, (design.dropped, notes)):
-        warn(" ".join(sentences), DataWarning)
+def _warn_about_data(design: Design, mode: Coordinates, values: Array | None = None) -> list[str]:
+    """Warns of what the data leave open. Returns notes for the printed fit."""
+    notes = design.idle_factors + undetermined(mode) + confounded_scales(mode.model)
+    warned = notes.copy()
+    if ruled := ruled_by_prior(mode, values):
+        notes.append(
+            f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
+            "Make sure that it says what you know: see prior_summary()."
+        )
+        sources = {row.source for row in mode.model.priors.rows if row.parameter in ruled}
+        if sources & {"default", "uninformative"}:
+            warned.append(notes[-1])
+    if warned:
+        warn(" ".join(warned), DataWarning)
     return notes
-
-
-def _note_ruling_prior(model: Model, ruled: list[str]) -> list[str]:
-    """It is a warning too, if the user did not choose that prior."""
-    if not ruled:
-        return []
-    note = (
-        f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
-        "Make sure that it says what you know: see prior_summary()."
-    )
-    sources = {row.source for row in model.priors.rows if row.parameter in ruled}
-    if sources & {"default", "uninformative"}:
-        warn(note, DataWarning)
-    return [note]

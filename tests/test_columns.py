@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import stanglm
-from stanglm import InputError, StanGLMWarning, fit_glm, fit_map
+from stanglm import InputError, Normal, StanGLMWarning, fit_glm, fit_map
 from tests.support import design_of, matrix_of
 
 PLAIN = pd.DataFrame(
@@ -154,8 +154,9 @@ def test_a_missing_row_leaves_every_array():
     assert predictors.X[:, 1].tolist() == [1, 3, 4]
     np.testing.assert_allclose(np.exp(predictors.offset), [1, 100, 1000])
     assert predictors.groupings[0].levels == ("a", "c")
+    prior = dict.fromkeys(["Intercept", "x"], Normal(0, 1)) | {"sd(1|g)": Normal(0, 0.05)}
     with pytest.warns(StanGLMWarning) as caught:
-        fit = fit_glm(formula, data, "informative", family="poisson", method="mh", seed=1)
+        fit = fit_glm(formula, data, prior, family="poisson", seed=1)
     assert [str(w.message) for w in caught] == ["Dropped 1 of 4 rows with missing values in 'x'."]
     assert caught[0].filename == __file__
     assert fit.n_obs == 3

@@ -14,7 +14,7 @@ def code_of(page):
 
 
 STRICT = "import warnings; warnings.simplefilter('error', stanglm.StanGLMWarning)\n"
-PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if code_of(page)]
+PAGES = [page for page in [*sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md"] if code_of(page)]
 EXAMPLES = {
     "ab_test": "Lift of B over A",
     "crabs": r"width +0\.4\d+ +0\.0\d+ +0\.468 +0\.468",

@@ -96,10 +96,9 @@ def mle(posterior: Posterior) -> Any:
             result = posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
             if not np.isfinite([result.params, result.bse]).all():
                 raise ValueError("its estimates or their standard errors are not finite")
-            # Its own test of convergence is absolute, so large weights or counts never pass it.
-            if not result.converged and np.ptp(result.fit_history["deviance"][-3:]) > (
-                1e-6 * (result.deviance + 1e-3 * rows.copies.sum())
-            ):
+            # Its own test of convergence is finer than the rounding of large weights or far origins.
+            last = [0] if result.converged else result.fit_history["params"][-3:]
+            if (np.ptp(last, axis=0) > 0.01 * result.bse).any():
                 raise ValueError("it did not converge")
     except ValueError as error:
         raise InputError(

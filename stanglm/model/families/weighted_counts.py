@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 from statsmodels.discrete.discrete_model import NegativeBinomialP
 
 from stanglm.arrays import Array
@@ -63,7 +63,13 @@ def add_dispersion(
         return poisson
     params = poisson.params + np.linalg.solve(root, best_step(peak.x).x)
     model = WeightedNegativeBinomial(y, X, copies, offset=offset)
-    result = model.fit([*params, math.exp(peak.x)], gtol=np.inf, disp=False)
+    alpha = math.exp(peak.x)
+    result = model.fit([*params, alpha], gtol=np.inf, disp=False, skip_hessian=True)
+    # The curvature is inverted for orthonormal columns, since that for raw ones can lose all digits.
+    rotated = WeightedNegativeBinomial(y, basis, copies, offset=offset)
+    back = linalg.block_diag(np.linalg.inv(root), 1)
+    covariance = np.linalg.inv(-rotated.hessian(np.r_[root @ params, alpha]))
+    result._results.normalized_cov_params = back @ covariance @ back.T
     # As in its GLM, nobs counts rows while the BIC counts observations.
     result._cache["bic"] = len(result.params) * math.log(copies.sum()) - 2 * result.llf
     return result
