@@ -96,7 +96,7 @@ def mle(posterior: Posterior) -> Any:
             result = posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
             if not np.isfinite([result.params, result.bse]).all():
                 raise ValueError("its estimates or their standard errors are not finite")
-            # Its own test of convergence is finer than the rounding of large weights or far origins.
+            # Its own test of convergence is finer than the rounding of large weights or origins.
             last = [0] if result.converged else result.fit_history["params"][-3:]
             if (np.ptp(last, axis=0) > 0.01 * result.bse).any():
                 raise ValueError("it did not converge")

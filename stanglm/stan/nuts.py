@@ -1,6 +1,7 @@
 """Stan's NUTS: a quick plan first, then more careful ones for as long as they are wanted."""
 
-from collections.abc import Callable, Generator, Iterator
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from stanglm.stan.programs import program_for
 
 PROBES = 128
 DEEPEST = 10
+LONGER = 3  # times, for a run that is sound but slow
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,24 @@ def attempts(
     rng = generator(settings.seed, "nuts")
     with ExitStack() as stack:
         folders = [stack.enter_context(workspace(stan_data(mode))) for mode in mixture.modes]
-        for each in zip(*(plans(mode, rng) for mode in mixture.modes), strict=True):
-            if settings.warmup is not None:
-                each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
-            runs = [
-                _sample(executable, folder, plan, settings, int(rng.integers(2**31)), mode)
+
+        def sample(each: Sequence[Plan], draws: int) -> list[_Chains]:
+            return [
+                _sample(executable, folder, plan, replace(settings, draws=draws), rng, mode)
                 for folder, plan, mode in zip(folders, each, mixture.modes, strict=True)
             ]
-            yield _pool(runs, mixture, str(each[0]), rng)
+
+        ladder = zip(*(plans(mode, rng) for mode in mixture.modes), strict=True)
+        for attempt, each in enumerate(ladder):
+            if settings.warmup is not None:
+                each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
+            runs = sample(each, settings.draws)
+            yield (run := _pool(runs, mixture, str(each[0]), rng))
+            if not attempt and each[0].acceptance and not run.divergences:
+                # A long tail, as of a t prior under separation, needs more steps and no more care.
+                each = tuple(replace(plan, thin=LONGER) for plan in each)
+                more = sample(each, settings.draws - math.ceil(settings.draws / LONGER))
+                yield _pool(list(map(_joined, runs, more)), mixture, str(each[0]), rng)
 
 
 class _Chains(NamedTuple):
@@ -85,10 +97,15 @@ class _Chains(NamedTuple):
     energy: Array
 
 
+def _joined(first: _Chains, thinned: _Chains) -> _Chains:
+    pairs = zip(first, thinned, strict=True)
+    return _Chains(*(np.concatenate([a[:, ::LONGER], b], axis=1) for a, b in pairs))
+
+
 def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Generator) -> Run:
     """Draws that strayed from their mode are dropped, and their troubles with them."""
     own = np.array([mixture.own_draws(k, run.positions, rng) for k, run in enumerate(runs)])
-    positions, weighed = runs[0].positions, not mixture.unreached
+    positions, weighed = runs[0].positions.copy(), not mixture.unreached
     for chain in range(len(positions)) if len(runs) > 1 else ():
         chains = [run.positions[chain] for run in runs]
         positions[chain], enough = mixture.pooled(chains, list(own[:, chain]), rng)
@@ -111,7 +128,7 @@ def _sample(
     folder: Path,
     plan: Plan,
     settings: Settings,
-    seed: int,
+    rng: np.random.Generator,
     mode: Coordinates,
 ) -> _Chains:
     # Six digits are ample for a standard normal, and quick to write and read. The energy's
@@ -132,7 +149,7 @@ def _sample(
                 chains=settings.chains,
                 parallel_chains=min(settings.workers, settings.chains),
                 force_one_process_per_chain=True,
-                seed=seed,
+                seed=int(rng.integers(2**31)),
                 inits=plan.init_radius,
                 iter_warmup=plan.warmup,
                 iter_sampling=settings.draws * plan.thin,

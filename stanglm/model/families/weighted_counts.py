@@ -65,7 +65,7 @@ def add_dispersion(
     model = WeightedNegativeBinomial(y, X, copies, offset=offset)
     alpha = math.exp(peak.x)
     result = model.fit([*params, alpha], gtol=np.inf, disp=False, skip_hessian=True)
-    # The curvature is inverted for orthonormal columns, since that for raw ones can lose all digits.
+    # Inverted for orthonormal columns, since the curvature for raw ones can lose all its digits.
     rotated = WeightedNegativeBinomial(y, basis, copies, offset=offset)
     back = linalg.block_diag(np.linalg.inv(root), 1)
     covariance = np.linalg.inv(-rotated.hessian(np.r_[root @ params, alpha]))
