@@ -94,12 +94,15 @@ def mle(posterior: Posterior) -> Any:
     try:
         with np.errstate(all="ignore"):
             result = posterior.model.family.maximum_likelihood(sm, y, X, offset, rows.copies)
+            # Its own test of convergence is finer than the rounding of large weights or origins.
+            last = [0] if result.converged else result.fit_history["params"][-4:]
+            if (np.ptp(last, axis=0) > 0.01 * result.bse).any():
+                # Under a link that is not canonical, its steps can swing about the maximum.
+                result = result.model.fit(np.mean(last, axis=0), method="newton", cov_type="eim")
+                if not result.mle_retvals["converged"]:
+                    raise ValueError("it did not converge")
             if not np.isfinite([result.params, result.bse]).all():
                 raise ValueError("its estimates or their standard errors are not finite")
-            # Its own test of convergence is finer than the rounding of large weights or origins.
-            last = [0] if result.converged else result.fit_history["params"][-3:]
-            if (np.ptp(last, axis=0) > 0.01 * result.bse).any():
-                raise ValueError("it did not converge")
     except ValueError as error:
         raise InputError(
             f"statsmodels found no maximum of the likelihood ({error}). {remedy}"
