@@ -8,7 +8,6 @@ import pytest
 import stanglm
 from stanglm import StanError, StanGLMWarning, fit_glm, fit_map
 from stanglm.stan import executables, nuts
-from tests.support import table
 
 CRABS = stanglm.datasets.crabs()
 
@@ -54,9 +53,8 @@ def test_an_optimizer_that_stops_short_is_an_error(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
 def test_a_run_that_is_only_short_is_not_repaired():
-    ohio = table("geepack", "ohio")
-    fits = [fit_glm("resp ~ age + (1 | id)", ohio, draws=100, seed=seed) for seed in range(6)]
-    assert sum("adapted metric" in str(fit) for fit in fits) <= 1
+    fits = [fit_glm("y ~ width + (1 | color)", CRABS, draws=100, seed=seed) for seed in range(20)]
+    assert sum("adapted metric" in str(fit) for fit in fits) <= 2
 
 
 @pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
