@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stanglm.stan.programs import FOLDER
-from stanglm.stan.toolchain import ensure_toolchain
+from stanglm.engines.stan.programs import FOLDER
+from stanglm.engines.stan.toolchain import ensure_toolchain
 
 # stanc cannot see a prior that reaches a parameter through a change of variables given as data.
 FALSE_POSITIVE = re.compile(r"The parameter [bzte] has no priors")

@@ -12,7 +12,6 @@ import psutil
 
 import stanglm
 from benchmarks.cases import all_draws, least_ess, load, tall_data
-from stanglm.model.layout import Parameters
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def tall():
     seconds, ess = time.perf_counter() - start, least_ess(all_draws(fit))
     points = fit.draws().to_numpy()[:2048]
     start = time.perf_counter()
-    fit._posterior.model.log_likelihood(Parameters(points, points[:, :0], points[:, :0]))
+    fit._posterior.model.log_likelihood(fit._posterior.model.layout.split(points))
     each = (time.perf_counter() - start) / len(points)
     print(
         f"  mh: {ess:,.0f} effective draws in {seconds:.2f} s,"

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import stanglm
-from stanglm.model.families import FAMILIES
+from stanglm.families import FAMILIES
 
 # Rows, groups and draws.
 SIZES = [
@@ -44,12 +44,12 @@ def simulate(family, rows, groups):
         + 0.4 * (data.f == "b")
         + rng.normal(0, 0.6, groups or 1)[data.g]
     )
-    return data.assign(y=family.simulate(rng, family.mean(eta.to_numpy()), 1, 0.6))
+    return data.assign(y=family.simulate(rng, [eta.to_numpy(), -0.5], 1))
 
 
 def calls(family, rows, groups, draws, path):
     data, formula = simulate(family, rows, groups), "y ~ x + z + f" + " + (1 | g)" * bool(groups)
-    options = {"family": family.name, "link": family.link}
+    options = {"family": family.name, "link": family.link.name}
 
     def sample(method):
         return stanglm.fit_glm(formula, data, method=method, draws=draws, seed=1, **options)
@@ -94,7 +94,7 @@ def main():
     print(f"import stanglm: {seconds(lambda: subprocess.run(importing, check=True)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         for family in FAMILIES:
-            if family.stan_name in (sys.argv[1:] or [family.stan_name]):
+            if (name := family.stan_name.removeprefix("bernoulli_")) in (sys.argv[1:] or [name]):
                 table = {
                     size: {
                         name: seconds(call)
@@ -103,7 +103,7 @@ def main():
                     for size in SIZES
                 }
                 table = pd.DataFrame(table).rename_axis(columns=["rows", "groups", "draws"])
-                print(family.stan_name, table.round(2).to_string(na_rep=""), sep="\n", flush=True)
+                print(name, table.round(2).to_string(na_rep=""), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

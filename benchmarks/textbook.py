@@ -15,7 +15,7 @@ from cmdstanpy import CmdStanModel
 
 import stanglm
 from benchmarks.cases import all_draws, least_ess, load
-from stanglm.stan.toolchain import ensure_toolchain
+from stanglm.engines.stan.toolchain import ensure_toolchain
 
 
 def score(call, draws_of):

@@ -1,8 +1,6 @@
-// version: 1
-// Probit regression as a latent threshold model, with any prior:
-//   T ~ Normal(0, 1),  y = 1 exactly when T <= eta = design * beta + offset.
-// The thresholds are integrated out, which leaves P(y = 1) = Phi(eta).
-// Stan samples the whitened coefficients b, of which beta is a linear function.
+// version: 2
+// Probit regression as a latent threshold model: T ~ Normal(0, 1), and y = 1 exactly when
+// T <= eta. The thresholds are integrated out, which leaves P(y = 1) = Phi(eta).
 functions {
   #include functions/binary.stanfunctions
   #include functions/priors.stanfunctions
@@ -10,22 +8,23 @@ functions {
 data {
   int<lower=0> N;
   int<lower=1> P;
-  matrix[N, P] X; // the design matrix, whitened
-  vector[N] eta_mode; // the linear predictor at the mode, offset included
+  matrix[N, P] X; // in the basis where the priors are independent: by default, centred
+  vector[N] known; // the offset
   vector<lower=0, upper=1>[N] y;
   vector<lower=0>[N] weight; // how many like outcomes the row stands for
-  // The priors are independent on prior_mode + prior_map * b, in units of their scales.
-  vector[P] prior_mode;
-  matrix[P, P] prior_map;
-  matrix[P, 4] prior_shape;
+  matrix[P, 6] prior;
+  // The posterior's mode and a root of its covariance. They change the speed, not the answer.
+  vector[P] beta_mode;
+  matrix[P, P] whitening;
 }
 parameters {
-  vector[P] b;
+  vector[P] z; // close to standard normal. beta is linear in it, so there is no Jacobian
 }
 model {
-  vector[P] standardised = prior_mode + prior_map * b;
-  target += log_prior(standardised, prior_shape);
-  vector[N] eta = eta_mode + X * b;
-  target += probit_log_likelihood(eta, y, weight);
+  vector[P] beta = beta_mode + whitening * z;
+  vector[N] eta = known + X * beta;
+  
+  beta ~ normal_t_or_laplace(prior);
+  y ~ bernoulli_probit_rows(eta, weight);
 }
 

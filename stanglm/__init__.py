@@ -1,12 +1,11 @@
 """Bayesian generalized linear models on Stan, with a second sampler to check the answer."""
 
 from stanglm import datasets, samplers
-from stanglm.checking import CrossCheck, crosscheck
 from stanglm.errors import InputError, StanError, StanGLMWarning
-from stanglm.fit import GLMFit, compare, load
 from stanglm.fitting import fit_glm, fit_map
+from stanglm.glm_fit import GLMFit, compare, load
 from stanglm.map_fit import MAPFit
-from stanglm.model.distributions import (
+from stanglm.priors.distributions import (
     LKJ,
     Cauchy,
     Exponential,
@@ -16,6 +15,7 @@ from stanglm.model.distributions import (
     Normal,
     StudentT,
 )
+from stanglm.results.checking.cross_check import CrossCheck, crosscheck
 
 __version__ = "0.1.0"
 

@@ -8,10 +8,15 @@ from importlib.metadata import version
 from joblib import cpu_count
 
 from stanglm import __version__
+from stanglm.engines.stan.executables import build, existing_executable
+from stanglm.engines.stan.programs import load_program, program_names
+from stanglm.engines.stan.toolchain import (
+    cache_folder,
+    candidates,
+    ensure_toolchain,
+    existing_toolchain,
+)
 from stanglm.errors import StanError
-from stanglm.stan.executables import build, existing_executable
-from stanglm.stan.programs import load_program, program_names
-from stanglm.stan.toolchain import cache_folder, candidates, ensure_toolchain, existing_toolchain
 
 
 def install(portable_only: bool) -> None:

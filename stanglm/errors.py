@@ -2,6 +2,8 @@
 
 import inspect
 import numbers
+import os
+import traceback
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -32,11 +34,12 @@ class SamplingWarning(StanGLMWarning):
 
 def warn(message: str, category: type[StanGLMWarning]) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
-    package = Path(__file__).parent
-    frame, level = inspect.currentframe(), 1
-    while frame and package in Path(frame.f_code.co_filename).parents:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    package, frames = str(Path(__file__).parent), traceback.walk_stack(inspect.currentframe())
+    # The outermost of our frames, since another library's decorator may lie between two.
+    ours = [
+        i for i, (f, _) in enumerate(frames) if f.f_code.co_filename.startswith(package + os.sep)
+    ]
+    warnings.warn(message, category, stacklevel=ours[-1] + 2)
 
 
 def listing(values: Iterable[object], most: int = 6) -> str:

@@ -1,26 +1,29 @@
 """`fit_glm` and `fit_map`: design, model, engine, results."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
-from stanglm import engines
-from stanglm.arrays import Array
-from stanglm.design.build import Design, build_design
-from stanglm.design.frames import ResponseOptions, as_frame
+from stanglm.common.arrays import Array
+from stanglm.common.settings import checked_settings
+from stanglm.engines.sampling import prepare, sample
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
-from stanglm.fit import GLMFit
+from stanglm.families import find_family
+from stanglm.families.family import Family
+from stanglm.formula.design import Design, build_design
+from stanglm.formula.frames import ResponseOptions, as_frame
+from stanglm.glm_fit import GLMFit
 from stanglm.map_fit import MAPFit
-from stanglm.model.build import build_model
-from stanglm.model.coordinates import Coordinates
-from stanglm.model.families import Binomial, Family, find_family
+from stanglm.model.building import build_model
 from stanglm.model.identification import confounded_scales, require_proper, undetermined
-from stanglm.model.influence import ruled_by_prior
-from stanglm.model.priors import PriorSpec
+from stanglm.model.stated_priors import PriorSpec
+from stanglm.precondition.coordinates import Coordinates
+from stanglm.precondition.influence import ruled_by_prior
 from stanglm.results.posterior import Posterior
-from stanglm.runs import checked_settings
 
 
 def fit_glm(
-    formula: str,
+    formula: str | Sequence[str],
     data: object,
     prior: PriorSpec = None,
     *,
@@ -43,6 +46,7 @@ def fit_glm(
 
     Args:
         formula: statsmodels syntax, plus `offset(x)` and group terms such as `(1 + x | g)`.
+            In a list, each further one is for a parameter of the family: ["y ~ x", "sigma ~ z"].
         data: A DataFrame, a dict of columns, or a frame with `to_pandas()`.
         prior: None for a weak prior scaled to the data; "uninformative"; "informative"; one
             distribution for every coefficient but the intercept; or a dict of them by name.
@@ -67,8 +71,8 @@ def fit_glm(
     design = _design(formula, frame, likelihood, trials, freq_weights, success, missing)
     model = build_model(design, likelihood, prior, prior_only)
     settings.require_room(len(model.layout.names))
-    mixture = engines.prepare(model)
-    sampled = engines.sample(mixture, settings)
+    mixture = prepare(model)
+    sampled = sample(mixture, settings)
     notes = _warn_about_data(design, mixture.modes[0], sampled.run.values)
     if not sampled.diagnostics.ok:
         warn(" ".join(sampled.diagnostics.problems), SamplingWarning)
@@ -78,7 +82,7 @@ def fit_glm(
 
 
 def fit_map(
-    formula: str,
+    formula: str | Sequence[str],
     data: object,
     prior: PriorSpec = None,
     *,
@@ -90,11 +94,11 @@ def fit_map(
     missing: str = "drop",
 ) -> MAPFit:
     """Find the posterior mode with Stan's optimizer. The arguments are those of `fit_glm`."""
-    from stanglm.stan.optimize import highest_peak
+    from stanglm.engines.stan.optimize import highest_peak
 
     likelihood = find_family(family, link)
     design = _design(formula, as_frame(data), likelihood, trials, freq_weights, success, missing)
-    if design.predictors.groupings:
+    if design.formula.groups:
         raise InputError(
             "A model with group terms has no useful mode: its density grows without bound as a "
             "group sd and its effects shrink to zero together. Use fit_glm."
@@ -103,11 +107,11 @@ def fit_map(
     require_proper(model)
     mode, coordinates = highest_peak(model)
     _warn_about_data(design, coordinates)
-    return MAPFit(design, model, mode)
+    return MAPFit(design, coordinates.hypers, mode)
 
 
 def _design(
-    formula: str,
+    formula: str | Sequence[str],
     frame: pd.DataFrame,
     family: Family,
     trials: str | None,
@@ -115,8 +119,8 @@ def _design(
     success: object,
     missing: str,
 ) -> Design:
-    options = ResponseOptions(isinstance(family, Binomial), trials, freq_weights, success)
-    design = build_design(formula, frame, options, missing)
+    options = ResponseOptions(family.has_trials, trials, freq_weights, success)
+    design = build_design(formula, [p.name for p in family.further], frame, options, missing)
     if design.dropped:
         warn(" ".join(design.dropped), DataWarning)
     return design
@@ -124,14 +128,16 @@ def _design(
 
 def _warn_about_data(design: Design, mode: Coordinates, values: Array | None = None) -> list[str]:
     """Warns of what the data leave open. Returns notes for the printed fit."""
-    notes = design.idle_factors + undetermined(mode) + confounded_scales(mode.model)
+    notes = (
+        design.idle_factors + undetermined(mode.model, mode.mode) + confounded_scales(mode.model)
+    )
     warned = notes.copy()
     if ruled := ruled_by_prior(mode, values):
         notes.append(
             f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
             "Make sure that it says what you know: see prior_summary()."
         )
-        sources = {row.source for row in mode.model.priors.rows if row.parameter in ruled}
+        sources = {row.source for row in mode.model.prior_rows if row.parameter in ruled}
         if sources & {"default", "uninformative"}:
             warned.append(notes[-1])
     if warned:

@@ -39,7 +39,7 @@ def test_the_wheel_runs_the_readme_from_a_read_only_folder_elsewhere(tmp_path):
     assert site / "stanglm" / "py.typed" in before
     for path in before:
         path.chmod(0o555)
-    code = f"{STRICT}{code_of(ROOT / 'README.md')}\nprint(stanglm.stan.programs.FOLDER)"
+    code = f"{STRICT}{code_of(ROOT / 'README.md')}\nprint(stanglm.engines.stan.programs.FOLDER)"
     printed = run_python(code, tmp_path, PYTHONPATH=site, PYTHONDONTWRITEBYTECODE=1)
     assert "Cross-check: agree" in printed
     assert str(site / "stanglm" / "stan_models") in printed

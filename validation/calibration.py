@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import stats
 
 from stanglm import LKJ, Exponential, Normal, StanGLMWarning, fit_glm
-from stanglm.model.posterior import Model
+from stanglm.priors.independent import Independent
 
 METHODS = ["nuts", "mh", "gibbs"]
 CASES = {
@@ -30,7 +30,13 @@ CASES = {
     "gaussian": ("gaussian", "identity", ""),
     "logit, crossed": ("binomial", "logit", "+ (1 | g) + (1 | h)"),
     "gaussian, slopes": ("gaussian", "identity", "+ (1 + x | g)"),
+    "sigma ~": ("gaussian", "identity", "+ (1 | g)"),
+    "dispersion ~, counts": ("negative_binomial", "log", ""),
+    "dispersion ~, gamma": ("gamma", "log", ""),
 }
+SPREADS = {"gaussian": "sigma", "gamma": "dispersion", "negative_binomial": "dispersion"}
+# The cases in which that parameter has a formula.
+SPREAD_TERMS = {"sigma ~": "x + (1 | h)", "dispersion ~, counts": "x", "dispersion ~, gamma": "x"}
 # Each prior as stanglm takes it and as SciPy draws it.
 PRIORS = {
     "Intercept": (Normal(0.3, 0.8), stats.norm(0.3, 0.8)),
@@ -41,7 +47,11 @@ PRIORS = {
     "sd(1|h)": (Normal(0, 0.7), stats.halfnorm(scale=0.7)),
     "sd(x|g)": (Normal(0, 0.5), stats.halfnorm(scale=0.5)),
     "cor(1,x|g)": (LKJ(2), stats.beta(2, 2, -1, 2)),
+    "sigma~sd(1|h)": (Normal(0, 0.4), stats.halfnorm(scale=0.4)),
 }
+for spread in ("sigma", "dispersion"):
+    PRIORS[f"{spread}~Intercept"] = Normal(-0.5, 0.5), stats.norm(-0.5, 0.5)
+    PRIORS[f"{spread}~x"] = Normal(0.1, 0.3), stats.norm(0.1, 0.3)
 CHANCES = {"logit": stats.logistic.cdf, "probit": stats.norm.cdf, "cloglog": stats.gumbel_l.cdf}
 ROWS, GROUPS, DRAWS, SPACING = 30, 5, 50, 10
 
@@ -50,14 +60,10 @@ def simulate(case, rng):
     """The data, the true values and the stated priors."""
     family, link, groups = CASES[case]
     names = ["Intercept", "x"]
-    names += {
-        "gaussian": ["sigma"],
-        "gamma": ["dispersion"],
-        "negative_binomial": ["dispersion"],
-    }.get(family, [])
-    names += ["sd(1|g)", "sd(1|h)"] * ("h)" in groups) + ["sd(1|g)", "sd(x|g)", "cor(1,x|g)"] * (
-        "x |" in groups
-    )
+    spread, terms = SPREADS.get(family), SPREAD_TERMS.get(case, "")
+    names += [f"{spread}~Intercept", f"{spread}~x"] if terms else [spread] * bool(spread)
+    names += ["sd(1|g)"] * bool(groups) + ["sd(1|h)"] * ("h)" in groups)
+    names += ["sd(x|g)", "cor(1,x|g)"] * ("x |" in groups) + ["sigma~sd(1|h)"] * ("h)" in terms)
     true = {name: PRIORS[name][1].rvs(random_state=rng) for name in names}
     rows = np.arange(ROWS)
     data = pd.DataFrame(
@@ -76,18 +82,21 @@ def simulate(case, rng):
         eta += true["sd(1|g)"] * first[data.g]
         if "sd(1|h)" in true:
             eta += true["sd(1|h)"] * second[data.h]
-        else:
+        elif "sd(x|g)" in true:
             cor = true["cor(1,x|g)"]
             slopes = true["sd(x|g)"] * (cor * first + np.sqrt(1 - cor**2) * second)
             true["x|g[0]"] = slopes[0]
             eta += slopes[data.g] * data.x
-    mean, dispersion = np.exp(eta), true.get("dispersion")
+    mean, dispersion = np.exp(eta), true.get(spread)
+    if terms:
+        effects = true.get("sigma~sd(1|h)", 0) * rng.normal(size=3)[data.h]
+        dispersion = np.exp(true[f"{spread}~Intercept"] + true[f"{spread}~x"] * data.x + effects)
     law = {
         "binomial": lambda: stats.binom(2, CHANCES[link](eta)),
         "poisson": lambda: stats.poisson(mean),
         "negative_binomial": lambda: stats.nbinom(1 / dispersion, 1 / (1 + dispersion * mean)),
         "gamma": lambda: stats.gamma(1 / dispersion, scale=mean * dispersion),
-        "gaussian": lambda: stats.norm(eta, true["sigma"]),
+        "gaussian": lambda: stats.norm(eta, dispersion),
     }[family]()
     return data.assign(y=law.rvs(random_state=rng)), true, {name: PRIORS[name][0] for name in names}
 
@@ -98,10 +107,13 @@ def ranks(case, method, seed):
     rng = np.random.default_rng([seed, list(CASES).index(case), METHODS.index(method)])
     data, true, prior = simulate(case, rng)
     trials = "n" if family == "binomial" else None
+    formulas = [f"y ~ x + offset(log(t)) {groups}"]
+    if case in SPREAD_TERMS:
+        formulas.append(f"{SPREADS[family]} ~ {SPREAD_TERMS[case]}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", StanGLMWarning)  # the runs are short on purpose
         fit = fit_glm(
-            f"y ~ x + offset(log(t)) {groups}",
+            formulas,
             data,
             prior,
             family=family,
@@ -121,12 +133,12 @@ def ranks(case, method, seed):
 
 def ranks_without_jacobian(case, method, seed):
     """With the Jacobian of the log scales dropped from the NumPy density."""
-    right = Model.hyper_log_prior
+    right = Independent.log_density_of_logs
 
-    def wrong(self, hyper):
-        return right(self, hyper) - hyper[:, : self.layout.n_scales] @ self.priors.scale_powers
+    def wrong(self, log_scales):
+        return right(self, log_scales) - log_scales @ self.power
 
-    with mock.patch.object(Model, "hyper_log_prior", wrong):
+    with mock.patch.object(Independent, "log_density_of_logs", wrong):
         return ranks(case, method, seed)
 
 
@@ -148,7 +160,7 @@ def main():
             )
             found = [p for name in table for p in p_values(table[name].to_numpy())]
             print(
-                f"{case:18} {method:6} {len(found):3} tests, least p {min(found):.2g}", flush=True
+                f"{case:20} {method:6} {len(found):3} tests, least p {min(found):.2g}", flush=True
             )
             return found
 

@@ -16,8 +16,8 @@ from scipy import stats
 
 import stanglm
 from stanglm import Normal
-from stanglm.model import search
-from stanglm.model.posterior import Model
+from stanglm.model.statement import Model
+from stanglm.precondition import search
 
 FAULTS = {
     "shift of 0.2 sd": (0.2, 1),
@@ -39,7 +39,7 @@ def wrong_mode():
     """The planned search starts from wide scales alone, and so stops at the first mode it meets."""
     right = search._first_guess
     with mock.patch.multiple(
-        search, _corners=lambda *_: (), _first_guess=lambda model: right(model) + 1.5
+        search, _corners=lambda *_: (), _first_guess=lambda hypers: right(hypers) + 1.5
     ):
         yield
 
@@ -51,7 +51,7 @@ def wrong_back_transform():
 
     def doubled(model, point):
         values = right(model, point)
-        values[:, len(model.layout.columns) - 1] *= 2
+        values[:, len(model.layout.blocks.coefficients) - 1] *= 2
         return values
 
     with mock.patch.object(Model, "report", doubled):

@@ -1,1 +1,1 @@
-"""Families, priors, the log posterior in NumPy, and its mode and curvature."""
+"""The statement of a model, with no word on how it is sampled."""

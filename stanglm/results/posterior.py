@@ -1,15 +1,19 @@
-"""The draws, with the design and the model that they belong to."""
+"""The draws, with the design and the model that they belong to, and how they were made."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from stanglm.arrays import Array
-from stanglm.design.build import Design
-from stanglm.design.frames import column_of
+from stanglm.common.arrays import Array
+from stanglm.engines.sampling import Sampled
 from stanglm.errors import InputError
-from stanglm.model.posterior import Model
+from stanglm.formula.design import Design
+from stanglm.formula.frames import column_of
+from stanglm.model.statement import Model
+
+Names: TypeAlias = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -49,3 +53,20 @@ class Posterior:
     def require_data(self, call: str) -> None:
         if self.prior_only:
             raise InputError(f"{call} needs a posterior, and this fit has prior_only=True.")
+
+
+class Fitted:
+    """All that a fit holds."""
+
+    def __init__(self, posterior: Posterior, sampled: Sampled, notes: list[str]) -> None:
+        self._posterior, self._sampled, self._notes = posterior, sampled, notes
+
+
+def posteriors_of(fits: Mapping[str, Fitted]) -> dict[str, Posterior]:
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(f, Fitted) for f in fits.values())
+    ):
+        raise InputError('Give fits from fit_glm by name, as in {"small": fit_a, "large": fit_b}.')
+    return {name: fit._posterior for name, fit in fits.items()}

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stanglm.arrays import Array
+from stanglm.common.arrays import Array
+from stanglm.common.settings import Settings, checked_settings, generator
 from stanglm.errors import InputError
-from stanglm.runs import Settings, checked_settings, generator
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 

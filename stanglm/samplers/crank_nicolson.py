@@ -6,7 +6,7 @@ from that, not on the dimension. At step = 1 it is an independence kernel.
 
 import numpy as np
 
-from stanglm.arrays import Array
+from stanglm.common.arrays import Array
 
 
 class CrankNicolson:

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stanglm.arrays import Array
+from stanglm.common.arrays import Array
 from stanglm.errors import InputError
 from stanglm.samplers.chains import (
     LogDensity,
@@ -50,10 +50,8 @@ class MetropolisStep:
     def __call__(self, state: State) -> None:
         candidate, density = self._candidate(state)
         current, proposed = state.position[:, self.block], candidate[:, self.block]
-        back, forth = (
-            self.proposal.log_density(current, proposed),
-            self.proposal.log_density(proposed, current),
-        )
+        back = self.proposal.log_density(current, proposed)
+        forth = self.proposal.log_density(proposed, current)
         if np.shape(back) not in ((), density.shape):
             raise InputError(
                 f"A proposal's log_density must give shape {density.shape}, not {np.shape(back)}."

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stanglm.arrays import Array
+from stanglm.common.arrays import Array
 from stanglm.errors import InputError
 from stanglm.samplers.chains import covariance_root, finite_array
 

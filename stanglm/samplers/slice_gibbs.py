@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stanglm.arrays import Array
+from stanglm.common.arrays import Array
 from stanglm.samplers.chains import (
     LogDensity,
     Samples,
@@ -58,10 +58,8 @@ class SliceSweep:
             if hit.all():
                 return
             below = values < current[chains]
-            lower, upper = (
-                np.where(below, values, lower)[~hit],
-                np.where(below, upper, values)[~hit],
-            )
+            lower = np.where(below, values, lower)[~hit]
+            upper = np.where(below, upper, values)[~hit]
             chains = chains[~hit]
 
 

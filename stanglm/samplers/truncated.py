@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from stanglm.arrays import Array
+from stanglm.common.arrays import Array
+from stanglm.common.settings import generator
 from stanglm.errors import InputError, require_choice
-from stanglm.runs import generator
 from stanglm.samplers.chains import (
     Samples,
     State,
@@ -128,9 +128,7 @@ def _interior(normals: Array, bounds: Array) -> tuple[Array, Array]:
         slack_move = -gap - normals @ move
         force_move = (target - force * (slack + slack_move)) / slack
         length = 1 / max(1, 1.1 * np.max(np.r_[-slack_move / slack, -force_move / force, 0]))
-        point, slack, force = (
-            point + length * move,
-            slack + length * slack_move,
-            force + length * force_move,
-        )
+        point = point + length * move
+        slack = slack + length * slack_move
+        force = force + length * force_move
     raise InputError(EMPTY)

@@ -1,4 +1,4 @@
-"""Write the tables that posteriors.R reads into the folder given."""
+"""Write the tables that posteriors.R and spreads.R read into the folder given."""
 
 import sys
 from pathlib import Path
@@ -12,6 +12,9 @@ TABLES = [
     ("lme4", "grouseticks"),
     ("lme4", "VerbAgg"),
     ("AER", "NMES1988"),
+    ("datasets", "cars"),
+    ("datasets", "airquality"),
+    ("MASS", "quine"),
 ]
 
 for package, name in TABLES:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import stanglm
-from stanglm.results.storage import FORMAT
+from stanglm.results.files.storage import FORMAT
 
 crabs = stanglm.datasets.crabs().assign(
     site=lambda frame: frame.index % 6, big=lambda frame: frame.weight > 2500, w=2
@@ -23,6 +23,11 @@ fits = {
         seed=1,
     ),
 }
+if FORMAT > 1:
+    formulas = ["weight ~ width + (1 | site)", "sigma ~ cr(width, df=2) + (1 | site)"]
+    fits[f"format_{FORMAT}_sigma"] = stanglm.fit_glm(
+        formulas, crabs[:90], family="gaussian", chains=2, draws=100, seed=1
+    )
 if FORMAT == 1:  # what later formats read in another way, or refuse
     tied = crabs[:40].assign(width=crabs.width.clip(upper=26)).rename_axis([("crab", 1)])
     for name, formula in {

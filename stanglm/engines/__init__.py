@@ -1,0 +1,1 @@
+"""From a model to draws, and whether they can be trusted."""

@@ -1,0 +1,1 @@
+"""The engine that runs our own samplers on the NumPy density."""

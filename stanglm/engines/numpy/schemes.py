@@ -1,0 +1,205 @@
+"""The NumPy engine: picks the samplers that suit a model, and their warm-up and thinning.
+
+It evaluates the model's own density on the user's rows. The coordinates only shape proposals.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from stanglm.common.arrays import Array
+from stanglm.common.progress import progress_bar
+from stanglm.common.settings import Settings, generator
+from stanglm.engines.numpy.latent_threshold import LatentThresholdStep
+from stanglm.engines.numpy.reporting import reported
+from stanglm.engines.numpy.within_gibbs import IndependenceByGroup, RandomWalkByGroup, nested_terms
+from stanglm.engines.runs import Run, Signals
+from stanglm.families.links import Probit
+from stanglm.formula.parsing import MEAN
+from stanglm.model.statement import Model
+from stanglm.precondition.coordinates import Coordinates
+from stanglm.precondition.mixture import Mixture
+from stanglm.samplers.chains import State, Transition, advance, autocorrelation
+from stanglm.samplers.crank_nicolson import CrankNicolson
+from stanglm.samplers.independence import HeavyTailedIndependence
+from stanglm.samplers.metropolis import MetropolisStep
+from stanglm.samplers.random_walk import RandomWalk
+from stanglm.samplers.slice_gibbs import SliceSweep
+from stanglm.terms.groups import Groups
+from stanglm.terms.offset import offset_of
+
+SLICE_CALLS = 7  # of the density, for one coordinate
+THINNING_SECONDS = 0.04  # the most that thinning may spend on one draw of all chains
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    transitions: list[Transition]
+    warmup: int
+    calls: int  # of the density, in one pass through the transitions
+
+
+def seconds_per_call(model: Model, chains: int) -> float:
+    """A rough cost of the density. It comes from sizes, not a clock, so that seeds reproduce."""
+    n_coefficients, n_effects = len(model.layout.blocks[0]), len(model.layout.blocks.effects)
+    cells = (
+        len(model.observations) * (8 * len(model.columns) + n_coefficients / 10) + 30 * n_effects
+    )
+    return 5e-5 * (len(model.family.parameters) + 3 * len(model.random)) + 1e-9 * chains * cells
+
+
+def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]:
+    """Each run continues the chains of the last with more thinning, up to a bound."""
+    model, rng = mixture.model, generator(settings.seed, settings.method)
+    if model.random:
+        scheme = _group_scheme(mixture, settings.method)
+    elif settings.method == "gibbs":
+        scheme = _gibbs_scheme(mixture)
+    else:
+        scheme = _mh_scheme(mixture, rng)
+    state = _dispersed_start(mixture, settings.chains, rng)
+    signals = Signals(modes=mixture.description, unweighed=bool(mixture.unreached))
+    warmup = scheme.warmup if settings.warmup is None else settings.warmup
+    with progress_bar(warmup, "Warming up", settings.progress) as bar:
+        state.adapting = True
+        pilot = advance(
+            state, scheme.transitions, warmup, keep=slice(model.layout.n_main + 20), tick=bar.update
+        )
+        state.adapting = False
+    most = math.ceil(THINNING_SECONDS / (scheme.calls * seconds_per_call(model, settings.chains)))
+    thin = min(_thinning(pilot[:, warmup // 3 :]), most)
+    for _ in range(4):
+        with progress_bar(settings.draws, "Sampling", settings.progress) as bar:
+            positions = advance(state, scheme.transitions, settings.draws, thin, tick=bar.update)
+        name = f"{scheme.name}, {warmup} warm-up" + f", thinned by {thin}" * (thin > 1)
+        values = mixture.convert(positions, partial(reported, model), rng)
+        yield Run(values, np.zeros(values.shape[:2], dtype=bool), name, None, signals)
+        if thin >= most:
+            return
+        thin = min(3 * thin, most)
+
+
+def _dispersed_start(mixture: Mixture, chains: int, rng: np.random.Generator) -> State:
+    """Twice as widely spread as the posterior seems to be, unless it falls much faster there."""
+    position = rng.standard_normal((chains, mixture.size))
+    position[:, : mixture.model.layout.n_main] *= 2
+    floor = mixture.log_density(0 * position[:1]) - 4 * mixture.size - 10
+    for _ in range(60):
+        density = mixture.log_density(position)
+        if (density >= floor).all():
+            break
+        position[density < floor] /= 2
+    return State(position, density, rng)
+
+
+def _thinning(pilot: Array) -> int:
+    """Enough to make about every second draw an effective one."""
+    if pilot.shape[1] < 20:
+        return 1
+    series = np.concatenate([pilot, np.abs(pilot - pilot.mean(axis=(0, 1)))], axis=2)
+    worst = float(autocorrelation(series, 1).max())
+    chance = (1 - worst**2) / math.sqrt(pilot.shape[0] * pilot.shape[1])
+    correlation = min(max(worst - chance, 0), 0.999)
+    return math.ceil((1 + correlation) / (1 - correlation) / 2.2)
+
+
+def _mh_scheme(mixture: Mixture, rng: np.random.Generator) -> Scheme:
+    size, density = mixture.size, mixture.log_density
+    kernel = HeavyTailedIndependence(np.zeros(size), np.eye(size), heavy_share=0.05)
+    points, weights = _importance_sample(mixture, kernel, 256, rng)
+    costly = seconds_per_call(mixture.model, 4) > 1e-3
+    if costly and 1 / (weights @ weights) > 0.75 * len(points):
+        return Scheme("independence Metropolis-Hastings", [MetropolisStep(density, kernel)], 40, 1)
+    mean, cov = np.zeros(size), np.eye(size)
+    for _ in range(3):
+        kernel = HeavyTailedIndependence(mean, cov, heavy_share=0.7)
+        points, weights = _importance_sample(mixture, kernel, 1000 + 20 * size, rng)
+        trust = 1 / (1 + 5 * size * weights @ weights)
+        centred = points - weights @ points
+        mean = mean + trust * (weights @ points - mean)
+        cov = cov + trust * (centred.T @ (weights[:, None] * centred) - cov)
+    proposals = (HeavyTailedIndependence(mean, cov), RandomWalk(cov))
+    steps: list[Transition] = [MetropolisStep(density, proposal) for proposal in proposals]
+    return Scheme("independence and random walk Metropolis-Hastings", steps, 300 + 10 * size, 2)
+
+
+def _importance_sample(
+    mixture: Mixture, kernel: HeavyTailedIndependence, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    points = kernel.draw(np.empty((count, 0)), rng)
+    points[0] = 0  # one point of which the density is sure to be finite
+    return points, special.softmax(mixture.log_density(points) - kernel.log_density(points, points))
+
+
+def _gibbs_scheme(mixture: Mixture) -> Scheme:
+    size = mixture.size
+    if len(mixture.modes) == 1 and (step := _latent_threshold_step(mixture.modes[0])):
+        return Scheme("latent threshold Gibbs", [step], 300, 3)
+    return Scheme(
+        "coordinate Gibbs", [SliceSweep(mixture.log_density, size)], 60, SLICE_CALLS * size
+    )
+
+
+def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | None:
+    """For probit under normal and t priors, if it is quicker than slice sampling."""
+    model, whitening = coordinates.model, coordinates.whitening
+    rows, prior = model.observations, model.coefficient_prior
+    count = rows.copies @ rows.trials
+    if (
+        not isinstance(model.family.link, Probit)
+        or not (prior.normal | prior.student_t).all()
+        or not 0 < count < 20 * len(rows) + 1000
+    ):
+        return None
+    repeats = np.r_[rows.copies * rows.y, rows.copies * (rows.trials - rows.y)].astype(int)
+    each = np.repeat(np.tile(np.arange(len(rows)), 2), repeats)
+    y = np.repeat(np.repeat([1.0, 0.0], len(rows)), repeats)
+    design = model.columns[MEAN].X[rows.pattern[each]]
+    X = design @ whitening
+    # The posterior has unit variance here. The thresholds pin it down this many times more
+    # tightly, and the chain needs about that many steps to cross it.
+    slowness = np.linalg.eigvalsh(X.T @ X)[-1]
+    if slowness > 3 * len(whitening) + 5:
+        return None
+    offset = offset_of(model.observed, MEAN)[each] + design @ coordinates.mode
+    prior_map = model.prior_basis @ whitening / prior.scale[:, None]
+    prior_shift = prior.standardise(model.prior_basis @ coordinates.mode)
+    return LatentThresholdStep(X, offset, y, prior, prior_shift, prior_map)
+
+
+def _group_scheme(mixture: Mixture, method: str) -> Scheme:
+    model, density = mixture.model, mixture.log_density
+    n_coefficients, n_main = len(mixture.modes[0].drift), model.layout.n_main
+    alone = len(mixture.modes) == 1
+    steps: list[Transition] = []
+    for term in model.random:
+        if alone and (finer := nested_terms(model, term)):
+            steps.append(IndependenceByGroup(mixture.modes[0], finer))
+        else:  # finer terms, or the choice of mode, can follow only a move of all groups at once
+            span = model.layout.spans(term).effects
+            block = slice(n_main + span.start, n_main + span.stop)
+            steps.append(MetropolisStep(density, CrankNicolson(), block))
+        if alone and isinstance(term, Groups):
+            steps.append(RandomWalkByGroup(mixture.modes[0], term))
+    calls = 3 * len(steps)
+    if method == "gibbs":
+        steps += [SliceSweep(density, n_main), *steps]
+        return Scheme(
+            "Metropolis-within-Gibbs, by coordinate", steps, 60, 2 * calls + SLICE_CALLS * n_main
+        )
+    steps += [
+        MetropolisStep(density, kernel, slice(n_coefficients))
+        for kernel in (CrankNicolson(), RandomWalk())
+    ]
+    steps += [
+        MetropolisStep(density, RandomWalk(), slice(i, i + 1))
+        for i in range(n_coefficients, n_main)
+    ]
+    return Scheme(
+        "Metropolis-within-Gibbs, by block", steps, 300, calls + 2 + n_main - n_coefficients
+    )

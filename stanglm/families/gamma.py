@@ -1,0 +1,56 @@
+"""Positive amounts whose sd is in proportion to their mean."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from stanglm.common.arrays import Array
+from stanglm.families.family import DISPERSION, Eta, Family, sums_by_cell
+from stanglm.families.links import Log
+from stanglm.formula.observations import Response
+
+
+class Gamma(Family):
+    name = "gamma"
+    links = (Log(),)
+    further = (DISPERSION,)
+    support = "numbers above zero. Drop the other rows, or choose another family."
+    discrete = False
+
+    def log_kernel(self, rows: Response, eta: Eta) -> Any:
+        shape, residual = np.exp(-eta[1]), np.log(rows.y) - eta[0]
+        return shape * (residual - np.exp(residual)) - (shape * eta[1] + special.gammaln(shape))
+
+    def log_constant(self, rows: Response) -> Any:
+        return -np.log(rows.y)
+
+    def mean_derivatives(self, rows: Response, eta: Eta) -> tuple[Array, Array]:
+        shape, ratio = np.exp(-eta[1]), rows.y * np.exp(-eta[0])
+        return shape * (ratio - 1), shape * ratio
+
+    def variance(self, eta: Eta) -> Any:
+        return np.exp(2 * eta[0] + eta[1])
+
+    def simulate(self, rng: np.random.Generator, eta: Eta, trials: Any) -> Any:
+        return rng.gamma(np.exp(-eta[1]), np.exp(eta[0] + eta[1]))
+
+    def allows(self, rows: Response) -> Any:
+        return rows.y > 0
+
+    def rough_eta(self, rows: Response) -> Any:
+        return np.log(rows.y)
+
+    def prior_location(self, rows: Response) -> tuple[float, float]:
+        return math.log(np.average(rows.y, weights=rows.copies)), 1
+
+    def least_scale(self, rows: Response) -> float:
+        return 1e-6
+
+    def tally(self, rows: Response, cell: Array) -> Array:
+        return sums_by_cell(rows, cell, np.log(rows.y))
+
+    def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
+        family = sm.families.Gamma(sm.families.links.Log())
+        return sm.GLM(y, X, family, offset=offset, freq_weights=copies).fit()

@@ -1,0 +1,103 @@
+"""The checked rows of a fit, and new rows in the same form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanglm.common.arrays import Array
+from stanglm.errors import InputError, listing, require_choice
+from stanglm.formula import frames
+from stanglm.formula.evaluation import Scope
+from stanglm.formula.frames import ResponseOptions
+from stanglm.formula.names import near_name
+from stanglm.formula.observations import Response
+from stanglm.formula.parsing import Formula, parse_formula
+from stanglm.formula.response import response_values, trials_and_copies
+
+
+@dataclass(frozen=True)
+class Design:
+    formula: Formula
+    options: ResponseOptions
+    frame: pd.DataFrame  # the rows and columns used, cleaned
+    positions: Array  # where those rows stand in the user's data
+    dropped: list[str]
+    scope: Scope  # the distinct rows
+    response: Response
+    success: str | None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The levels, centres and knots that were learnt from the rows."""
+        return self.scope.state
+
+    @property
+    def idle_factors(self) -> list[str]:
+        """A sentence on each factor that has one level, and so no contrast."""
+        levels = {
+            e.code: self.state.get(f"levels of {e.code}", ()) for e in self.formula.predictors
+        }
+        return [
+            f"{code!r} is constant: it is {only[0]!r} in every row used, so its effect is unknown."
+            for code, only in levels.items()
+            if len(only) == 1
+        ]
+
+    def new_frame(self, data: object, names: list[str]) -> pd.DataFrame:
+        frame = frames.as_frame(data)
+        if not len(frame):
+            raise InputError("The new data has no rows.")
+        grouping_only = set(names) - {
+            *self.formula.predictor_columns(False),
+            *self.options.count_columns,
+        }
+        if absent := grouping_only - set(frame.columns):
+            raise InputError(
+                f"The new data has no column {listing(absent)} for the groups. Add it, or use "
+                'groups="zero" or groups="marginal".'
+                + "".join(near_name(name, frame.columns) for name in absent)
+            )
+        return frames.clean_like(frame, self.frame, names)
+
+
+def build_design(
+    formula: object, further: list[str], frame: pd.DataFrame, options: ResponseOptions, missing: str
+) -> Design:
+    require_choice("missing", missing, ("drop", "raise"))
+    in_index = [name for name in frame.index.names if isinstance(name, str)]
+    parsed = parse_formula(formula, dict.fromkeys([*frame.columns, *in_index]), further)
+    clean = frames.clean_frame(frame, parsed, options)
+    usable, dropped = frames.usable_rows(clean, options, missing)
+    _refuse_successes_without_trials(clean, parsed, options)
+    used = clean if usable.all() else clean[usable]
+    return assemble_design(parsed, options, used, np.flatnonzero(usable), dropped, {})
+
+
+def assemble_design(
+    formula: Formula,
+    options: ResponseOptions,
+    frame: pd.DataFrame,
+    positions: Array,
+    dropped: list[str],
+    state: dict[str, Any],
+) -> Design:
+    """The design of clean rows. A saved fit brings its `state`, and so learns nothing again."""
+    trials, copies = trials_and_copies(frame, options)
+    weights = trials * copies
+    y, success = response_values(formula.response, Scope(frame, state, weights), options)
+    distinct, pattern = frames.distinct_frame(frame[formula.predictor_columns()])
+    scope = Scope(distinct, state, np.bincount(pattern, weights), binary=success is not None)
+    response = Response(pattern, y, trials, copies)
+    return Design(formula, options, frame, positions, dropped, scope, response, success)
+
+
+def _refuse_successes_without_trials(
+    frame: pd.DataFrame, formula: Formula, options: ResponseOptions
+) -> None:
+    """A row of zero trials is dropped, which must not hide that it claims successes."""
+    if options.trials is not None and formula.response.is_column:
+        name = formula.response.columns[0]
+        if ((frame[options.trials] == 0) & (frame[name] > 0)).any():
+            raise InputError(f"{name!r} has successes in rows where {options.trials!r} is 0.")

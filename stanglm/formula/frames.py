@@ -1,0 +1,134 @@
+"""The user's table, cut down to the model's columns and complete rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanglm.common.arrays import Array, distinct_rows
+from stanglm.errors import InputError, listing
+from stanglm.formula import cleaning
+from stanglm.formula.names import require_column
+from stanglm.formula.parsing import Formula
+
+
+@dataclass(frozen=True)
+class ResponseOptions:
+    binomial: bool
+    trials: str | None = None
+    freq_weights: str | None = None
+    success: Any = None
+
+    @property
+    def count_columns(self) -> list[str]:
+        return [name for name in (self.trials, self.freq_weights) if name is not None]
+
+
+def as_frame(data: object) -> pd.DataFrame:
+    if isinstance(data, Mapping):
+        try:
+            one_row = len(data) and all(map(pd.api.types.is_scalar, data.values()))
+            data = pd.DataFrame([dict(data)] if one_row else dict(data))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"data must hold columns of one length: {error}.") from None
+    elif hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(
+            "data must be a pandas DataFrame, a dict of columns or a frame with to_pandas(), "
+            f"not a {type(data).__name__}."
+        )
+    return data.set_axis([str(name) for name in data.columns], axis=1)
+
+
+def column_of(frame: pd.DataFrame, name: object) -> "pd.Series[Any]":
+    if isinstance(name, str) and name in frame.index.names and name not in frame:
+        raise InputError(f"{name!r} is in the index. Make it a column with reset_index().")
+    column = frame[require_column(name, frame.columns)]
+    if column.ndim > 1:
+        raise InputError(f"The data has more than one column named {name!r}. Rename or drop one.")
+    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+
+
+def clean_frame(frame: pd.DataFrame, formula: Formula, options: ResponseOptions) -> pd.DataFrame:
+    """Each column that the model uses, in the form that its use calls for."""
+    response = formula.response
+    counts = [require_column(name, frame.columns) for name in options.count_columns]
+    is_labelled = options.binomial and options.trials is None
+    numbers = {*counts, *(response.columns if response.is_column and not is_labelled else ())}
+    computed = [e for e in (response, *formula.groupers) if not e.is_column]
+    values = {name for e in formula.predictors + computed for name in e.value_columns}
+    groups = {e.columns[0] for e in formula.groupers if e.is_column}
+
+    def clean(name: str) -> Any:
+        column = column_of(frame, name)
+        if name in numbers:
+            return cleaning.as_numbers(name, column)
+        if name in values:
+            return cleaning.as_predictor(name, column)
+        return (
+            cleaning.as_tidy_labels(name, column) if name in groups else cleaning.as_labels(column)
+        )
+
+    names = dict.fromkeys([*response.columns, *formula.predictor_columns(), *counts])
+    return pd.DataFrame({name: clean(name) for name in names}, index=frame.index, copy=False)
+
+
+def clean_like(frame: pd.DataFrame, fitted: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The named columns of new data, each in the form that it had in fitting."""
+
+    def clean(name: str) -> Any:
+        column, dtype = column_of(frame, name), fitted[name].dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return cleaning.as_known_labels(column, dtype.categories)
+        convert = cleaning.as_booleans if dtype == "boolean" else cleaning.as_numbers
+        return convert(name, column)
+
+    return pd.DataFrame({name: clean(name) for name in names}, index=frame.index, copy=False)
+
+
+def usable_rows(
+    frame: pd.DataFrame, options: ResponseOptions, missing: str
+) -> tuple[Array, list[str]]:
+    """Which rows are complete and count for something, and what to say of the others."""
+    absent = frame.isna()
+    incomplete = absent.any(axis=1).to_numpy()
+    culprits = listing(frame.columns[absent.any().to_numpy()])
+    if incomplete.any() and missing == "raise":
+        raise InputError(
+            f"Values of {culprits} are missing in {incomplete.sum():,} rows, at index "
+            f'{listing(frame.index[incomplete])}. Fill them in, or use missing="drop".'
+        )
+    empty = (frame[options.count_columns] == 0).any(axis=1).to_numpy() & ~incomplete
+    reasons = {f"missing values in {culprits}": incomplete, "zero trials or weight": empty}
+    dropped = [
+        f"Dropped {rows.sum():,} of {len(frame):,} rows with {reason}."
+        for reason, rows in reasons.items()
+        if rows.any()
+    ]
+    usable = ~(incomplete | empty)
+    if not usable.any():
+        raise InputError(" ".join(["The data has no row to fit.", *dropped]))
+    return usable, dropped
+
+
+def require_counts(name: str, values: Array, remedy: str = "") -> Array:
+    bad = ~np.isfinite(values) | (values < 0) | (values != np.round(values)) | (values > 2**53)
+    if bad.any():
+        raise InputError(
+            f"Column {name!r} must hold whole numbers, zero or more, but has "
+            f"{listing(np.unique(values[bad]))}. {remedy}".strip()
+        )
+    return values
+
+
+def distinct_frame(frame: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """The distinct rows, and for every row which of them it is."""
+    keys = (
+        column.cat.codes.to_numpy() if column.dtype == "category" else column.to_numpy()
+        for _, column in frame.items()
+    )
+    first, pattern = distinct_rows(keys, len(frame))
+    return (frame if len(first) == len(frame) else frame.iloc[first]), pattern

@@ -1,0 +1,86 @@
+"""From what the user wrote as `prior` to the prior that is stated for each name."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import TypeAlias
+
+from stanglm.errors import InputError, listing, require_choice
+from stanglm.formula.names import name_for
+from stanglm.formula.parsing import MEAN
+from stanglm.model.statement import Model
+from stanglm.priors.distributions import (
+    LKJ,
+    Exponential,
+    Flat,
+    MultivariateNormal,
+    Normal,
+    Stated,
+    Univariate,
+)
+
+PriorSpec: TypeAlias = str | Stated | Mapping[str, Stated] | None
+
+NAMED_PRIORS = {"uninformative": Normal(0, 100), "informative": Normal(0, 1)}
+
+
+def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
+    of_mean, (coefficients, scales, _, _) = model.columns[MEAN].names[0], model.layout.blocks
+    if isinstance(spec, str):
+        require_choice("prior", spec, NAMED_PRIORS)
+        return dict.fromkeys(of_mean, NAMED_PRIORS[spec])
+    if isinstance(spec, MultivariateNormal):
+        spec = dict.fromkeys(spec.names, spec)
+    elif not isinstance(spec, Mapping):
+        spec = {} if spec is None else {"*": spec}
+
+    # From the widest key to the narrowest, so that the narrowest wins.
+    covered = {"*": [name for name in of_mean if name != "Intercept"]}
+    for columns in model.columns.values():
+        covered |= columns.sets
+    covered |= {name: [name] for name in coefficients + scales}
+    for term in model.terms:
+        covered |= dict.fromkeys(term.names.correlations, term.names.correlations)
+    given: dict[str, Stated] = {}
+    joint: dict[MultivariateNormal, MultivariateNormal] = {}
+    for key, prior in spec.items():
+        known = name_for(key, covered)
+        if known is None:
+            raise InputError(
+                f"The prior names {key!r}, which is no parameter or term of this model. The "
+                f"names are {listing(covered, 40)}."
+            )
+        if known in given:
+            raise InputError(f"The prior names {known!r} twice, once as {key!r}. Keep one.")
+        _check_suits(known, prior, model)
+        if isinstance(prior, MultivariateNormal):
+            if prior not in joint:
+                joint[prior] = copy(prior)
+                joint[prior].names = [name_for(name, coefficients) or name for name in prior.names]
+            prior = joint[prior]
+        given[known] = prior
+    stated = {name: given[key] for key in covered if key in given for name in covered[key]}
+    for key, prior in given.items():
+        if isinstance(prior, LKJ) and any(stated[name] != prior for name in covered[key]):
+            raise InputError(f"One LKJ prior covers {listing(covered[key])} together. State one.")
+        reached = {name for name in stated if stated[name] is prior}
+        if isinstance(prior, MultivariateNormal) and reached != set(prior.names):
+            raise InputError(f"{prior!r} must be the prior of exactly the names in its mean.")
+    return stated
+
+
+def _check_suits(key: str, prior: object, model: Model) -> None:
+    if key in model.layout.blocks.correlations:
+        suits, example = isinstance(prior, LKJ), "LKJ(2)"
+    elif key in model.layout.blocks.scales:
+        flat_sd = isinstance(prior, Flat) and key not in model.family.parameters
+        suits, example = isinstance(prior, Univariate) and not flat_sd, "Exponential(1)"
+    else:
+        suits = isinstance(prior, Univariate | MultivariateNormal) and not isinstance(
+            prior, Exponential
+        )
+        example = "Normal(0, 1)"
+    if not suits:
+        target = "a coefficient" if key == "*" else repr(key)
+        raise InputError(
+            f"{prior!r} cannot be the prior of {target}. Use one like stanglm.{example}."
+        )

@@ -1,0 +1,132 @@
+"""The model, and its log posterior density in NumPy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from scipy import linalg, sparse
+
+from stanglm.common.arrays import Array
+from stanglm.common.progress import blocks
+from stanglm.families.family import Eta, Family
+from stanglm.formula.observations import Response
+from stanglm.model.layout import Layout
+from stanglm.priors.independent import Independent, PriorRow
+from stanglm.terms.columns import Columns
+from stanglm.terms.groups import Groups
+from stanglm.terms.random_effects import RandomEffects
+from stanglm.terms.term import Blocks, Point, Term, of_kind
+
+CACHED_CELLS = 32_768  # a block of linear predictors that stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Model:
+    """Each parameter of the family is its link's inverse at the sum of its terms.
+
+    The terms are on the distinct rows. The likelihood covers the rows of `response`: none for the
+    prior alone, some for a fold.
+    """
+
+    family: Family
+    terms: tuple[Term, ...]
+    layout: Layout
+    response: Response
+
+    @property
+    def n_patterns(self) -> int:
+        return len(self.terms[0].X)
+
+    @cached_property
+    def columns(self) -> dict[str, Columns]:
+        """Of each parameter that has a formula."""
+        return {term.parameter: term for term in of_kind(self.terms, Columns)}
+
+    @cached_property
+    def random(self) -> list[RandomEffects]:
+        """With the columns that unconstrained effects multiply."""
+        return [t.unconstrained for t in self.terms if isinstance(t, RandomEffects)]
+
+    @cached_property
+    def groups(self) -> list[Groups]:
+        return of_kind(self.terms, Groups)
+
+    @cached_property
+    def prior_basis(self) -> Array:
+        """`coefficient_prior` is on prior_basis @ coefficients."""
+        return np.asarray(linalg.block_diag(*(t.prior.basis for t in self.columns.values())))
+
+    @cached_property
+    def coefficient_prior(self) -> Independent:
+        return Independent([f for t in self.columns.values() for f in t.prior.independent.forms])
+
+    @cached_property
+    def scale_prior(self) -> Independent:
+        terms = [term for term in self.terms if term.names.scales]
+        return Independent([form for term in terms for form in term.prior.independent.forms])
+
+    @property
+    def prior_rows(self) -> list[PriorRow]:
+        rows = {row.parameter: row for term in self.terms for row in term.prior.rows}
+        return [rows[name] for name in self.layout.names[: self.layout.n_main]]
+
+    @cached_property
+    def observations(self) -> Response:
+        return self.response.merged()[0]
+
+    @cached_property
+    def observed(self) -> list[Term]:
+        """The terms on each of the observations, for unconstrained points."""
+        pattern, terms = self.observations.pattern, [term.unconstrained for term in self.terms]
+        in_order = np.array_equal(pattern, np.arange(self.n_patterns))
+        return terms if in_order else [term.take(pattern) for term in terms]
+
+    def effects_matrix(self, parameter: str) -> sparse.csr_array:
+        """From all the unconstrained effects to this parameter's predictor."""
+        parts = [
+            t.matrix if t.parameter == parameter else sparse.csr_array(t.matrix.shape)
+            for t in self.random
+        ]
+        return sparse.hstack(parts or [sparse.csr_array((self.n_patterns, 0))], "csr")
+
+    def given(self, rows: Response) -> "Model":
+        """With the same priors, and other outcomes."""
+        weights = rows.totals(rows.trials, self.n_patterns)
+        return replace(self, terms=tuple(t.weighted(weights) for t in self.terms), response=rows)
+
+    def linear(self, point: Point, terms: Sequence[Term]) -> Eta:
+        """Each parameter's predictor, (points, rows), on the rows that these terms are on."""
+        eta: dict[str, Array] = {}
+        for term in terms:
+            part = term.linear(self.layout.part(point, term))
+            if eta.setdefault(term.parameter, part) is not part:
+                eta[term.parameter] += part
+        return [eta[name] for name in self.family.parameters]
+
+    def log_likelihood(self, point: Point) -> Array:
+        """Without the terms that hold no parameter."""
+        total = np.zeros(len(point.scales))
+        for terms, rows in self._row_blocks:
+            for batch in blocks(len(total), len(rows), CACHED_CELLS):
+                eta = self.linear(Blocks(*[values[batch] for values in point]), terms)
+                total[batch] += self.family.log_kernel(rows, eta) @ rows.copies
+        return total
+
+    def log_density(self, point: Point) -> Array:
+        """The log posterior, up to a constant."""
+        prior = sum(term.log_prior(self.layout.part(point, term)) for term in self.terms)
+        return np.asarray(prior + self.log_likelihood(point))
+
+    def report(self, point: Point) -> Array:
+        """The values of `layout.names` at these points."""
+        parts = [term.report(self.layout.part(point, term)) for term in self.terms]
+        return np.hstack([*chain(*zip(*parts, strict=True))])
+
+    @cached_property
+    def _row_blocks(self) -> list[tuple[list[Term], Response]]:
+        # Each block of a model with effects pays for reading them all, so it has one block.
+        rows = self.observations
+        spans = blocks(len(rows), 1, len(rows) if self.random else 2048)
+        return [([term.take(span) for term in self.observed], rows.take(span)) for span in spans]

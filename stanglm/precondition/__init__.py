@@ -1,0 +1,1 @@
+"""Modes, curvature and coordinates: all that exists to make sampling quick and complete."""

@@ -1,0 +1,155 @@
+"""Coordinates in which the posterior is close to standard normal. The change is exact."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from stanglm.common.arrays import Array, triangular_inverse
+from stanglm.model.statement import Model
+from stanglm.precondition.hypers import Hypers
+from stanglm.terms.term import Blocks, Point
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """A position (z, t, e) stands for
+
+        hyper = hyper_mode + shift,                          shift = hyper_whitening @ t
+        coefficients = mode + whitening @ b + lift @ shift,  b = drift @ shift + spread(shift) * z
+
+    and for effects that have, term by term, their approximate conditional mean and variance.
+    """
+
+    hypers: Hypers
+    mode: Array
+    whitening: Array
+    hyper_mode: Array
+    hyper_whitening: Array
+    log_volume: float  # of the two whitenings, up to a constant that all modes share
+    drift: Array
+    share: Array  # of the variance of each b that grows with each squared scale
+    information: list[Array]  # (J, q, q) for each term of random effects
+    information_slope: Array  # how the log of each changes with the first hyperparameter
+    pull_mode: Array
+    pull_map: Array  # how the pull falls as b rises
+    pull_lift: Array  # and as each level does
+    coupling: sparse.csr_array
+
+    @property
+    def model(self) -> Model:
+        return self.hypers.model
+
+    @property
+    def size(self) -> int:
+        return len(self.model.layout.names)
+
+    @property
+    def centre(self) -> Point:
+        return self.point(np.zeros((1, self.size)))[0]
+
+    @property
+    def root(self) -> Array:
+        """Of the coefficients' covariance, at given scales."""
+        levels = self.hyper_whitening[: self.hypers.n_levels]
+        return np.hstack([self.whitening, self.hypers.lift @ levels])
+
+    @cached_property
+    def log_mass(self) -> float:
+        """Of this mode by Laplace's approximation, up to a constant that all modes share."""
+        return float(self.log_density(np.zeros((1, self.size)))[0]) + self.log_volume
+
+    def split(self, position: Array) -> tuple[Array, Array, Array]:
+        start, stop = len(self.drift), self.model.layout.n_main
+        return position[..., :start], position[..., start:stop], position[..., stop:]
+
+    def point(self, position: Array) -> tuple[Point, Array]:
+        """The points at these positions, and the log Jacobian up to a constant."""
+        (z, t, e), hypers = self.split(position), self.hypers
+        if not t.shape[1]:
+            return Blocks(self.mode + z @ self.whitening.T, t, t, e), np.zeros(len(z))
+        b, shift, log_jacobian = self._whitened(z, t)
+        effects = np.zeros_like(e)
+        for span, pull, root in self._conditionals(b, shift, effects):
+            standard = _multiply(root, pull) + e[:, span].reshape(pull.shape)
+            effects[:, span] = _multiply(root.swapaxes(2, 3), standard).reshape(len(z), -1)
+            log_jacobian += np.log(np.diagonal(root, axis1=2, axis2=3)).sum(axis=(1, 2))
+        moved = b @ self.whitening.T + shift[:, : hypers.n_levels] @ hypers.lift.T
+        return hypers.point(self.mode + moved, self.hyper_mode + shift, effects), log_jacobian
+
+    def position_of(self, point: Point) -> Array:
+        """The inverse of `point`, but for rounding in the coefficients."""
+        spread, (b, t) = self._spread(self.hypers.of(point) - self.hyper_mode), self.offsets(point)
+        return self.with_effects(np.hstack([b / spread, t, point.effects]), point.effects)
+
+    def offsets(self, point: Point) -> tuple[Array, Array]:
+        """spread(shift) * z, and t."""
+        shift = self.hypers.of(point) - self.hyper_mode
+        square = np.hstack([self.whitening, self.hypers.lift])
+        b = np.linalg.solve(square, (point.coefficients - self.mode).T)[: len(self.drift)].T
+        return b - shift @ self.drift.T, np.linalg.solve(self.hyper_whitening, shift.T).T
+
+    def with_effects(self, position: Array, effects: Array) -> Array:
+        """The position that has these effects, and the same coefficients and hyperparameters."""
+        moved = position.copy()
+        z, t, e = self.split(moved)
+        b, shift, _ = self._whitened(z, t)
+        for span, pull, root in self._conditionals(b, shift, effects):
+            standard = _multiply(
+                triangular_inverse(root).swapaxes(2, 3), effects[:, span].reshape(pull.shape)
+            )
+            e[:, span] = (standard - _multiply(root, pull)).reshape(len(z), -1)
+        return moved
+
+    def log_density(self, position: Array) -> Array:
+        """Of the posterior in these coordinates: minus infinity where it cannot be computed."""
+        with np.errstate(all="ignore"):
+            point, log_jacobian = self.point(position)
+            total = self.model.log_density(point) + log_jacobian
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _whitened(self, z: Array, t: Array) -> tuple[Array, Array, Array]:
+        shift = t @ self.hyper_whitening.T
+        spread = self._spread(shift)
+        return shift @ self.drift.T + spread * z, shift, np.log(spread).sum(axis=1)
+
+    def _spread(self, shift: Array) -> Array:
+        spread: Array = np.sqrt(1 + np.expm1(2 * shift) @ self.share.T)
+        return spread
+
+    def _conditionals(
+        self, b: Array, shift: Array, effects: Array
+    ) -> Iterator[tuple[slice, Array, Array]]:
+        """For each term, given the effects before it: precision times mean, (points, q, groups),
+        and the inverse of the precision's Cholesky factor, (points, groups, q, q)."""
+        if not self.information:
+            return
+        pulls = self.pull_mode - b @ self.pull_map.T
+        if levels := self.hypers.n_levels:
+            pulls -= shift[:, :levels] @ self.pull_lift.T
+        for k, factor in enumerate(self.hypers.factors(self.hyper_mode + shift)):
+            term, inverse = self.model.random[k], triangular_inverse(factor)
+            span = self.model.layout.spans(term).effects
+            weight = np.exp(self.information_slope[k] * shift[:, :1, None])
+            pull = pulls[:, span] - (self.coupling @ effects.T)[span].T if k else pulls[:, span]
+            prior = inverse.swapaxes(1, 2) @ inverse
+            root = inverse_cholesky(weight[..., None] * self.information[k] + prior[:, None])
+            yield span, weight * pull.reshape(len(b), *term.shape), root
+
+
+def inverse_cholesky(matrices: Array) -> Array:
+    """Of a stack of small matrices. One that is not positive gives NaN, never an error."""
+    factor = np.zeros_like(matrices)
+    for a in range(matrices.shape[-1]):
+        rest = matrices[..., a:, a] - sum(
+            factor[..., a:, b] * factor[..., a, b, None] for b in range(a)
+        )
+        factor[..., a:, a] = rest / np.sqrt(rest[..., :1])
+    return triangular_inverse(factor)
+
+
+def _multiply(matrices: Array, vectors: Array) -> Array:
+    product: Array = np.einsum("njab,nbj->naj", matrices, vectors)
+    return product

@@ -1,0 +1,53 @@
+"""Where a model fits a continuous response exactly, its spread falls until rounding stops it."""
+
+import numpy as np
+
+from stanglm.common.arrays import Array
+from stanglm.errors import InputError, listing
+from stanglm.precondition.mode import Mode, ModeSolver
+
+TINY = np.log(1e-5)  # the spread of some rows, relative to the greatest
+WIDEST_FUNNEL = 4  # the sd of a log scale, past which no sampler here can follow the mean
+
+
+def refuse_exact_fit(solver: ModeSolver, mode: Mode, strict: bool = False) -> bool:
+    """Returns whether some rows are fitted exactly, but no more than the mean is free to fit.
+
+    Those make a spike in the joint density alone, which is refused only if `strict`.
+    """
+    family, rows = solver.model.family, solver.model.observations
+    if not len(rows) or not (least := family.least_scale(rows)):
+        return False
+    eta, power = solver.eta(mode.gamma, mode.effects, mode.hyper), family.further[0].power
+    if eta[1].max() < power * np.log(least) and np.isfinite(mode.log_density):
+        raise InputError(
+            "The model fits the response exactly, so its spread cannot be estimated. Remove the "
+            "predictor that it was computed from, or the groups within which it is constant."
+        )
+    if not (tiny := eta[1] < eta[1].max() + power * TINY).any():
+        return False
+    score, weight = family.mean_derivatives(rows, eta)
+    if not (score**2 < 1e-3 * weight)[tiny].all():  # a residual is there to hold it up
+        return False
+    leverage = solver.leverage(mode)[np.unique(rows.pattern[tiny])].sum()
+    if strict or rows.copies @ tiny > leverage + 0.5:
+        _refuse_rows(solver, tiny)
+    return True
+
+
+def refuse_lone_rows(solver: ModeSolver, mode: Mode) -> None:
+    """Those with a mean and a spread of their own, of which they say nothing."""
+    family, rows, size = solver.model.family, solver.model.observations, solver.model.n_patterns
+    if solver.is_coupled and len(rows) and not family.discrete:
+        sd = np.linalg.norm(solver.X[size:] @ mode.root, axis=1) / family.further[0].power
+        if (lone := ((solver.leverage(mode) > 0.9) & (sd > WIDEST_FUNNEL))[rows.pattern]).any():
+            _refuse_rows(solver, lone)
+
+
+def _refuse_rows(solver: ModeSolver, which: Array) -> None:
+    name, values = solver.model.family.further[0].name, solver.model.observations.y[which]
+    raise InputError(
+        f"The model fits the response exactly where it is {listing(np.unique(values))}, so the "
+        f"{name} of those rows cannot be estimated. Look for a level or group with one value of "
+        f"the response, or give {name} a simpler formula or a tighter prior."
+    )

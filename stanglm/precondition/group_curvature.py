@@ -1,0 +1,110 @@
+"""The posterior curvature of the random effects, handled at a cost linear in rows and groups."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from stanglm.common.arrays import Array
+from stanglm.formula.parsing import MEAN
+from stanglm.model.statement import Model
+
+
+class GroupCurvature:
+    """Z' W Z plus the prior precision of the effects."""
+
+    def __init__(
+        self, model: Model, Z: sparse.csr_array, weights: Array, precisions: list[Array]
+    ) -> None:
+        self.Z, self.weights, self.precisions = Z, weights, precisions
+        self.terms = [(term, model.layout.spans(term).effects) for term in model.random]
+        self.is_linked = len({term.parameter for term in model.random}) < len(model.random)
+        by_parameter = dict(zip(model.columns, weights, strict=True))
+        self.own_blocks = [t.information(by_parameter[t.parameter]) for t in model.random]
+
+    @cached_property
+    def information(self) -> sparse.csr_array:
+        return sparse.csr_array(self.Z.T @ self.Z.multiply(self.weights.reshape(-1, 1)))
+
+    def times(self, blocks: list[Array], vectors: Array) -> Array:
+        """A block-diagonal matrix, given by term as (q, q) or (groups, q, q), times columns."""
+        products = []
+        for (g, span), block in zip(self.terms, blocks, strict=True):
+            stacked = vectors[span].reshape(*g.shape, -1)
+            each = np.broadcast_to(block, (g.shape[1], g.shape[0], g.shape[0]))
+            products.append(np.einsum("jab,bjk->ajk", each, stacked).reshape(vectors[span].shape))
+        return np.concatenate(products)
+
+    def solve(self, targets: Array) -> Array:
+        """Conjugate gradients on all columns at once, preconditioned by each group's own block."""
+        inverses = self._own_inverses
+        direction = self.times(inverses, targets)
+        if not self.is_linked:
+            return direction
+        solution, residual = np.zeros_like(targets), targets.copy()
+        size = start = np.sum(residual * direction, axis=0) + 1e-300
+        for _ in range(500):
+            image = self.information @ direction + self.times(self.precisions, direction)
+            length = size / (np.sum(direction * image, axis=0) + 1e-300)
+            solution += length * direction
+            residual -= length * image
+            improved = self.times(inverses, residual)
+            size, previous = np.sum(residual * improved, axis=0), size + 1e-300
+            if (size < 1e-16 * start + 1e-200).all():
+                break
+            direction = improved + size / previous * direction
+        return solution
+
+    @cached_property
+    def eliminated(self) -> tuple[list[Array], sparse.csr_array]:
+        """Each term's blocks with the finer terms integrated out, and its links to coarser ones.
+
+        Exact for nested terms. For crossed ones, links within a term are left out, and so is
+        an elimination that would fill the matrix: both only cost the sampler efficiency.
+        """
+        size = self.Z.shape[1]
+        if not self.is_linked:
+            return self.own_blocks, sparse.csr_array((size, size))
+        rest, blocks, links = self.information, [], []
+        for (g, span), precision in zip(self.terms[::-1], self.precisions[::-1], strict=True):
+            q, n_groups = g.shape
+            own = rest[span, span]
+            link = rest[span, : span.start]
+            rest = rest[: span.start, : span.start]
+            entries = [
+                own.diagonal((b - a) * n_groups)[min(a, b) * n_groups :][:n_groups]
+                for a in range(q)
+                for b in range(q)
+            ]
+            values, vectors = np.linalg.eigh(np.stack(entries, axis=1).reshape(n_groups, q, q))
+            blocks.append(vectors * np.maximum(values, 0)[:, None, :] @ vectors.swapaxes(1, 2))
+            links.append(
+                sparse.csr_array((link.data, link.indices, link.indptr), (q * n_groups, size))
+            )
+            if 0 < np.sum(np.diff(link.indptr) ** 2.0) < 50 * link.nnz:
+                place = np.arange(q * n_groups).reshape(q, n_groups).T
+                where = (np.repeat(place, q, axis=1).ravel(), np.tile(place, q).ravel())
+                variance = sparse.csr_array((_inverse(blocks[-1] + precision).ravel(), where))
+                rest = sparse.csr_array(rest - link.T @ (variance @ link))
+        return blocks[::-1], sparse.csr_array(sparse.vstack(links[::-1]))
+
+    @property
+    def conditional_precisions(self) -> list[Array]:
+        return [b + p for b, p in zip(self.eliminated[0], self.precisions, strict=True)]
+
+    def row_variance(self) -> Any:
+        """Of the effects in each row's mean, each given all the others."""
+        pairs = zip(self.terms, self._own_inverses, strict=True)
+        return sum(term.variance(each) for (term, _), each in pairs if term.parameter == MEAN)
+
+    @cached_property
+    def _own_inverses(self) -> list[Array]:
+        return [_inverse(b + p) for b, p in zip(self.own_blocks, self.precisions, strict=True)]
+
+    def log_determinant(self) -> float:
+        return sum(float(np.linalg.slogdet(each)[1].sum()) for each in self.conditional_precisions)
+
+
+def _inverse(blocks: Array) -> Array:
+    return 1 / blocks if blocks.shape[-1] == 1 else np.linalg.inv(blocks)

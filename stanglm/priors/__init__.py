@@ -1,0 +1,1 @@
+"""The distributions that priors are made of, and the default's rule."""

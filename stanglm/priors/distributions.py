@@ -1,0 +1,142 @@
+"""The distributions that a user can state as priors."""
+
+import numbers
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stanglm.errors import InputError
+
+
+@dataclass(frozen=True)
+class Distribution:
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            real = isinstance(value, numbers.Real) and abs(float(value)) < 1e150
+            if not real or (field.name != "loc" and float(value) < 1e-150):
+                wanted = "a finite number" if field.name == "loc" else "a finite number above 0"
+                raise InputError(
+                    f"{type(self).__name__}'s {field.name} must be {wanted}, not {value!r}."
+                )
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{getattr(self, field.name):.4g}" for field in fields(self))
+        return f"{type(self).__name__}({values})"
+
+
+class Form(NamedTuple):
+    """Every univariate prior is one of a few shapes, moved and stretched."""
+
+    shape: str
+    loc: float = 0
+    scale: float = 1
+    df: float = 1
+    power: float = 1  # a scale's prior is on this power of it
+
+
+@dataclass(frozen=True)
+class Univariate(Distribution):
+    shape: ClassVar[str]
+
+    @property
+    def form(self) -> Form:
+        return Form(self.shape, **vars(self))
+
+
+@dataclass(frozen=True)
+class Normal(Univariate):
+    """A normal prior. `scale` is the sd."""
+
+    shape = "normal"
+    loc: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class StudentT(Univariate):
+    """A Student t prior with `df` degrees of freedom."""
+
+    shape = "student_t"
+    df: float
+    loc: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class Cauchy(Univariate):
+    """A Student t prior with one degree of freedom."""
+
+    shape = "student_t"
+    loc: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class Laplace(Univariate):
+    """A double exponential prior, whose MAP is the lasso."""
+
+    shape = "laplace"
+    loc: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class Flat(Univariate):
+    """An improper uniform prior. It is refused where the posterior would be improper too."""
+
+    shape = "flat"
+
+
+@dataclass(frozen=True)
+class Exponential(Univariate):
+    """A prior for a positive parameter, with mean 1 / rate."""
+
+    rate: float
+
+    @property
+    def form(self) -> Form:
+        return Form("laplace", scale=1 / self.rate)  # once it is truncated at zero
+
+
+@dataclass(frozen=True)
+class LKJ(Distribution):
+    """A prior for a group term's correlations: uniform at eta = 1, and nearer zero above it."""
+
+    eta: float
+
+
+class MultivariateNormal:
+    """A joint normal prior on the coefficients that `mean`, a dict or Series, names.
+
+    `cov` is a DataFrame labelled with those names, or a matrix in the order of `mean`.
+    """
+
+    def __init__(self, mean: Any, cov: Any) -> None:
+        if not hasattr(mean, "keys") or not len(mean):
+            raise InputError(
+                "MultivariateNormal's mean must be a dict or Series by coefficient name, such as "
+                '{"Intercept": 0, "x": 1}: the order of the coefficients is not the formula\'s.'
+            )
+        self.names = list(mean.keys())
+        try:
+            self.mean = np.array([mean[name] for name in self.names], dtype=float)
+            ordered = cov.loc[self.names, self.names] if hasattr(cov, "loc") else cov
+            self.cov = np.array(ordered, dtype=float).reshape(len(mean), len(mean))
+            self.cholesky = np.linalg.cholesky(self.cov)
+            sd = np.sqrt(np.diag(self.cov))
+            symmetric = (np.abs(self.cov - self.cov.T) <= 1e-6 * np.outer(sd, sd)).all()
+            if self.mean.ndim > 1 or not symmetric or not np.isfinite(self.mean).all():
+                raise ValueError("not symmetric, or not finite")
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                "MultivariateNormal needs a finite mean, and a symmetric positive definite cov "
+                f"with a row and a column for each of its names ({error})."
+            ) from None
+
+    def __repr__(self) -> str:
+        return f"MultivariateNormal({', '.join(map(str, self.names))})"
+
+
+Stated: TypeAlias = Distribution | MultivariateNormal

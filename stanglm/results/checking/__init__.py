@@ -1,0 +1,1 @@
+"""Predictive checks, criteria and the cross-check."""

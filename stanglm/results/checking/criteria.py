@@ -1,0 +1,252 @@
+"""How well a fit predicts: LOO, DIC, R squared, and the comparison of fits."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from scipy import linalg, stats
+
+from stanglm.common.arrays import Array
+from stanglm.common.progress import blocks
+from stanglm.common.settings import generator
+from stanglm.errors import InputError, SamplingWarning, listing, warn
+from stanglm.formula.design import Design
+from stanglm.formula.parsing import MEAN
+from stanglm.results.checking.held_out import HeldOut, linked
+from stanglm.results.estimates.predictor import Predictor
+from stanglm.results.estimates.summaries import ESTIMATES, estimates, require_mass
+from stanglm.results.posterior import Posterior
+from stanglm.terms.offset import offset_of
+
+
+@dataclass(frozen=True)
+class ELPD:
+    """The expected log predictive density. `elpd_i` is that of one copy of each row."""
+
+    elpd: float
+    se: float
+    p: float
+    elpd_i: "pd.Series[float]" = field(repr=False)
+    _unit: Array = field(repr=False)  # a label for rows that count as one, or -1
+
+
+@dataclass(frozen=True)
+class LOO(ELPD):
+    pareto_k: "pd.Series[float]" = field(repr=False)
+
+
+@dataclass(frozen=True)
+class DIC:
+    dic: float
+    p: float
+
+
+@np.errstate(invalid="ignore")
+def log_mean_exp(values: Array) -> Array:
+    """Over the draws of (rows, draws)."""
+    peak = values.max(axis=1)
+    result: Array = peak + np.log(np.exp(values - peak[:, None]).mean(axis=1))
+    return result
+
+
+def total_and_error(pointwise: Array, copies: Array, unit: Array) -> tuple[float, float]:
+    """The error is over independent units: the rows with one label, or a copy of any other.
+
+    Each is set against the mean for its size, or the error would depend on the response's units.
+    """
+    total, count = float(copies @ pointwise), copies.sum()
+    tied, excess = unit >= 0, pointwise - total / count
+    sums, sizes = (np.bincount(unit[tied], v[tied]) for v in (copies * excess, copies))
+    sums = np.r_[(np.sqrt(copies) * excess)[~tied], sums]
+    sizes = np.r_[np.ones(len(unit))[~tied], sizes]
+    # SciPy's norm does not overflow.
+    return total, float(linalg.norm(sums * np.sqrt(count / np.maximum(count - sizes, 1))))
+
+
+def elpd_of(posterior: Posterior, held_out: Array, in_sample: Array, unit: Array) -> ELPD:
+    copies, index = posterior.design.response.copies, posterior.design.frame.index
+    if (lost := ~np.isfinite(held_out)).any():
+        raise InputError(
+            f"The rows at index {listing(index[lost])} cannot be scored: given the others they "
+            "are impossible, to the precision of a computer. Look for an extreme predictor there."
+        )
+    elpd, se = total_and_error(held_out, copies, unit)
+    pointwise = pd.Series(held_out, index=index, name="elpd_i")
+    return ELPD(elpd, se, float(copies @ in_sample) - elpd, pointwise, unit)
+
+
+@np.errstate(invalid="ignore")  # elpd_of refuses a score that is no number
+def loo(posterior: Posterior) -> LOO:
+    posterior.require_data("loo()")
+    rows, place = posterior.design.response.merged()
+    scorer = HeldOut(posterior.model, posterior.flat, rows, leave_out=True)
+    predictor, unseen = scorer.predictor, scorer.unseen(rows)
+    if predictor.n_draws < 100:
+        raise InputError(f"loo() needs at least 100 draws, and this fit has {predictor.n_draws}.")
+    held_out, in_sample, pareto_k = np.empty((3, len(rows)))
+    rng = generator(0, "integration")  # one row takes a quadrature, which draws nothing
+    for span in predictor.blocks(len(rows), "Leaving out"):
+        log_likelihood = np.ascontiguousarray(predictor.log_likelihood(rows.take(span)))
+        for row in np.flatnonzero((unseen[:, span] >= 0).any(axis=0)):
+            one = slice(span.start + row, span.start + row + 1)
+            log_likelihood[row] = scorer.log_likelihood(rows.take(one), unseen[:, one], rng)
+        log_weights, pareto_k[span] = _smoothed_weights(log_likelihood)
+        held_out[span] = log_mean_exp(log_weights + log_likelihood) - log_mean_exp(log_weights)
+        in_sample[span] = log_mean_exp(log_likelihood)
+    result = elpd_of(posterior, held_out[place], in_sample[place], np.full(len(place), -1))
+    k = pd.Series(pareto_k[place], index=result.elpd_i.index, name="pareto_k")
+    limit = min(0.7, 1 - 1 / np.log10(predictor.n_draws))
+    if (high := ~(k.to_numpy() <= limit)).any():
+        warn(
+            f"Pareto k is above {limit:.2f} in {high.sum():,} of {len(k):,} rows, at index "
+            f"{listing(k.index[high])}, so LOO may be too optimistic. Use kfold(), which refits.",
+            SamplingWarning,
+        )
+    return LOO(**vars(result), pareto_k=k)
+
+
+def _smoothed_weights(log_likelihood: Array) -> tuple[Array, Array]:
+    """ArviZ's PSIS. Weights that are all but equal have no tail to fit, and are left alone.
+
+    So are those whose tail cannot be fitted, and their k is infinite.
+    """
+    log_weights, pareto_k = -log_likelihood, np.zeros(len(log_likelihood))
+    with np.errstate(all="ignore"):
+        for row in np.flatnonzero(np.ptp(log_likelihood, axis=1) > 1e-6):
+            pareto_k[row] = np.inf
+            with contextlib.suppress(ValueError):  # the largest weights are ties
+                smoothed, k = array_stats.psislw(log_likelihood[row])
+                if np.isfinite(k) and np.isfinite(smoothed).all():
+                    log_weights[row], pareto_k[row] = smoothed, k
+    return log_weights, pareto_k
+
+
+@np.errstate(invalid="ignore")
+def dic(posterior: Posterior) -> DIC:
+    """The mean deviance plus p, which is how far that lies above the deviance at the mean."""
+    posterior.require_data("dic()")
+    model, rows = posterior.model, posterior.model.observations
+
+    def mean_deviance(values: Array) -> float:
+        predictor = Predictor(model, values)
+        parts = (rows.take(span) for span in predictor.blocks(len(rows), "Scoring"))
+        return -2 * sum(
+            float(part.copies @ predictor.log_likelihood(part).mean(axis=1)) for part in parts
+        )
+
+    mean = mean_deviance(posterior.flat)
+    p = mean - mean_deviance(posterior.flat.mean(axis=0, keepdims=True))
+    if not np.isfinite(p):
+        raise InputError("This fit has no DIC, because its deviance overflows. Use kfold().")
+    return DIC(mean + p, p)
+
+
+@np.errstate(all="ignore")  # a vague prior alone can overflow
+def r2(posterior: Posterior, prob: float) -> "pd.Series[float]":
+    """In each draw, the variance of the means over that plus the mean variance about them.
+
+    The means are taken less those that the offset alone gives.
+    """
+    require_mass(prob)
+    model, rows = posterior.model, posterior.design.response
+    predictor, share = Predictor(model, posterior.flat), rows.totals(rows.trials, model.n_patterns)
+    count, origin, offset = share.sum(), predictor.value(slice(1)), offset_of(model.terms, MEAN)
+    level = _level_beside_offset(predictor, share, offset[:, None]) if np.ptp(offset) else None
+    (first, second, residual), inverse = np.zeros((3, predictor.n_draws)), model.family.link.inverse
+    for span in predictor.blocks(len(share), "Averaging"):
+        eta = predictor.eta(span)
+        residual += model.family.variance(eta) @ share[span] / count
+        mean = inverse(eta[0].T) - (
+            origin if level is None else inverse(offset[span, None] + level)
+        )
+        first += share[span] @ mean
+        second += share[span] @ mean**2
+    explained = np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
+    ratio = explained / np.maximum(explained + residual, 1e-300)
+    return pd.Series(estimates(ratio[None], prob)[0], index=ESTIMATES, name="r2")
+
+
+def _level_beside_offset(predictor: Predictor, share: Array, offset: Array) -> Array:
+    """In each draw, the constant that with the offset alone gives the same total mean."""
+    inverse = predictor.family.link.inverse
+    total, ends = np.zeros(predictor.n_draws), []
+    for span in predictor.blocks(len(share), "Averaging"):
+        eta = predictor.linear(span)
+        total += share[span] @ inverse(eta)
+        eta -= offset[span]
+        ends += [eta.min(), eta.max()]
+    # The total rises with the constant in the same way in every draw, so one table inverts it.
+    grid = np.linspace(min(ends), max(ends), 2000)
+    spans = blocks(len(share), len(grid))
+    level: Array = np.interp(total, sum(share[s] @ inverse(offset[s] + grid) for s in spans), grid)
+    return level
+
+
+def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
+    (first_name, first), *others = posteriors.items()
+    for name, other in others:
+        a, b = first.design, other.design
+        if fault := _different_rows(a, b):
+            fault = (
+                f"were fitted to different rows: {fault}. Fit both to one table of complete rows"
+            )
+        elif any(
+            not np.array_equal(getattr(a.response, x), getattr(b.response, x))
+            for x in ("y", "trials", "copies")
+        ):
+            fault = "have different responses, trials or weights. Give both the same"
+        elif first.model.family.discrete != other.model.family.discrete:
+            fault = "give a probability mass and a density. Compare families of one kind"
+        else:
+            continue
+        raise InputError(f"{first_name!r} and {name!r} {fault}.")
+
+
+def _different_rows(first: Design, second: Design) -> str | None:
+    a, b, y = first.frame, second.frame, first.response.y
+    if len(a) != len(b):
+        return f"{len(a):,} and {len(b):,} of them"
+    # A saved fit holds an unusual index as text.
+    if not a.index.equals(b.index) and list(map(str, a.index)) != list(map(str, b.index)):
+        return "their indexes differ"
+    if np.array_equal(y, second.response.y) and len(np.unique(y)) > max(len(y) / 2, 2):
+        return None  # so varied a response identifies the rows
+    for name in a.columns.intersection(b.columns):
+        if a[name].dtype == b[name].dtype == float and not a[name].equals(b[name]):
+            u, v = a[name].to_numpy(), b[name].to_numpy()
+            if not (_follows(u, v) or _follows(v, u)):
+                return f"column {name!r} differs (if only its meaning does, rename it)"
+    return None
+
+
+def _follows(first: Array, second: Array) -> bool:
+    """Whether `second` looks like a function of `first`.
+
+    In the order of `first`, its ranks then travel about n for each time that it turns, and those
+    of other rows travel n^2 / 3.
+    """
+    order, ranks = np.argsort(first, kind="stable"), stats.rankdata(second)
+    steps, tied = np.abs(np.diff(ranks[order])), np.diff(first[order]) == 0
+    by_chance = 2 * np.sort(ranks) @ np.linspace(-1, 1, len(ranks)) * (1 - 1 / len(ranks))
+    return not steps[tied].any() and bool(steps.sum() <= max(by_chance / 2, 2 * np.ptp(ranks)))
+
+
+def ranking(scores: Mapping[Any, Any], copies: Array) -> pd.DataFrame:
+    """Of ELPDs or of DICs, the best first."""
+    if isinstance(next(iter(scores.values())), DIC):
+        table = pd.DataFrame([vars(s) for s in scores.values()], index=list(scores)).sort_values(
+            "dic"
+        )
+        return table.assign(dic_diff=table["dic"] - table["dic"].iloc[0])
+    order = sorted(scores, key=lambda name: -scores[name].elpd)
+    best, rows = scores[order[0]], []
+    for s in (scores[name] for name in order):
+        # Rows that either fit scored together have no differences of their own.
+        unit = linked([s._unit, best._unit], len(copies))
+        difference = s.elpd_i.to_numpy() - best.elpd_i.to_numpy()
+        rows.append((s.elpd, s.se, s.p, *total_and_error(difference, copies, unit)))
+    return pd.DataFrame(rows, index=order, columns=["elpd", "se", "p", "elpd_diff", "se_diff"])

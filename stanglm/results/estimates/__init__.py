@@ -1,0 +1,1 @@
+"""Summaries, predictions and effects."""

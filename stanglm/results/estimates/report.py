@@ -1,0 +1,113 @@
+"""The printed fit and its notebook view."""
+
+import html
+import math
+import textwrap
+from dataclasses import dataclass
+from itertools import combinations
+
+import pandas as pd
+
+from stanglm.priors.default_prior import LEVEL
+from stanglm.results.posterior import Posterior
+from stanglm.terms.columns import JOINT
+
+MARKS = {
+    "itself": "",
+    JOINT: ", joint",
+    LEVEL: " *",
+    "centred basis": " **",
+    "square root": " on its square root",
+    "geometric mean": " ***",
+}
+FOOTNOTES = {
+    LEVEL: "* This prior is on the mean linear predictor.",
+    "centred basis": "** This prior is stated in a centred basis, free of the data's origin.",
+    "geometric mean": "*** This prior is on the geometric mean over the rows, or for a dispersion "
+    "on its square root.",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    facts: dict[str, str]
+    table: pd.DataFrame
+    notes: list[str]
+
+    def text(self) -> str:
+        lines = [f"{name + ':':<9}{fact}" for name, fact in self.facts.items()]
+        notes = [textwrap.fill(note, 100) for note in self.notes]
+        return "\n".join([*lines, "", self.table.to_string(), *[""] * bool(notes), *notes])
+
+    def html(self) -> str:
+        facts = "<br>".join(
+            f"<b>{name}:</b> {html.escape(fact)}" for name, fact in self.facts.items()
+        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        body = f"<p>{facts}</p>{self.table.to_html(border=0)}{notes}"
+        # The classes stop a notebook from reading a label's dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def report(
+    posterior: Posterior, summary: pd.DataFrame, sampling: dict[str, str], problems: list[str]
+) -> Report:
+    design, family, priors = posterior.design, posterior.model.family, posterior.model.prior_rows
+    success = (
+        f"; success is {design.formula.response.code} = {design.success}" if design.success else ""
+    )
+    totals = {
+        "observations": (design.options.freq_weights, design.response.copies.sum()),
+        "trials": (design.options.trials, design.response.copies @ design.response.trials),
+    }
+    counts = "".join(f", {total:,.0f} {what}" for what, (column, total) in totals.items() if column)
+    links = (p for p in family.further if p.name in design.formula.sides)
+    further = (f"; {p.link.name} link for {p.name}" for p in links)
+    facts = {
+        "Formula": str(design.formula),
+        "Family": f"{family.name}, {family.link.name} link{success}" + "".join(further),
+        "Rows": " ".join([f"{len(design.frame):,} used{counts}.", *design.dropped]),
+        "Groups": _groups(posterior),
+        "Prior": "these are draws from the prior alone (prior_only=True)" * posterior.prior_only,
+        **sampling,
+    }
+    rows = [
+        [
+            *(
+                _rounded(x, (row.upper - row.lower) / 4)
+                for x in (row.median, row.mean, row.sd, row.lower, row.upper)
+            ),
+            f"{min(row.ess_bulk, row.ess_tail):.0f}",
+            f"{row.r_hat:.2f}",
+            prior.prior + MARKS[prior.applies_to],
+        ]
+        for row, prior in zip(summary.itertuples(), priors, strict=True)
+    ]
+    table = pd.DataFrame(
+        rows,
+        index=list(summary.index),
+        columns=["median", "mean", "sd", "2.5%", "97.5%", "ess", "r_hat", "prior"],
+    )
+    footnotes = [
+        note for basis, note in FOOTNOTES.items() if any(p.applies_to == basis for p in priors)
+    ]
+    if (summary["sd"].isna() & (summary["upper"] > summary["lower"])).any():
+        footnotes.append("nan: the tails are too heavy for this moment to exist.")
+    return Report({name: fact for name, fact in facts.items() if fact}, table, footnotes + problems)
+
+
+def _groups(posterior: Posterior) -> str:
+    found = {g.grouping: g for g in posterior.model.groups}.values()
+    factors = sorted(found, key=lambda g: len(g.levels))
+    parts = [", ".join(f"{g.grouping} ({len(g.levels):,})" for g in factors)]
+    for coarse, fine in combinations(factors, 2):
+        relation = "crossed with" if fine.parents(coarse) is None else "nested in"
+        parts.append(f"{fine.grouping} is {relation} {coarse.grouping}")
+    return "; ".join(parts)
+
+
+def _rounded(value: float, spread: float) -> str:
+    """To the third digit of the spread."""
+    if not 1e-7 < spread < 1e9:
+        return f"{value:.4g}"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(spread)))}f}"

@@ -1,0 +1,96 @@
+"""The average slope of a parameter in a column of numbers, where there is one."""
+
+import numpy as np
+from scipy import sparse
+
+from stanglm.common.arrays import Array
+from stanglm.errors import InputError
+from stanglm.results.estimates.averaging import Population
+from stanglm.results.estimates.prediction import rows_by_draws
+from stanglm.terms.term import Term
+
+PIECES = 16  # into which the search for a jump cuts an interval
+
+
+@np.errstate(invalid="ignore")  # a vague prior alone can overflow
+def average_slope(rows: Population, name: str) -> tuple[Array, Array]:
+    """(levels, draws), and the order of each row's slope.
+
+    By central differences, one-sided at the ends of the range, where a spline stops. So a row at
+    a hinge's knot gets the mean of the two slopes.
+    """
+    design = rows.posterior.design
+    if name not in rows.treatment.formula.predictor_columns(with_groups=False) or _jumps(
+        rows, name
+    ):
+        raise InputError(f"{name!r} enters in steps, so it has no slope. Give values=[a, b].")
+    x, fitted = rows.frame[name].to_numpy(), design.frame[name].to_numpy()
+    step = np.full(len(x), 1e-6 * (fitted.std() or 1))
+    if fitted.min() > 0:  # it may be inside a log
+        step = np.minimum(step, 1e-6 * np.where(x > 0, x, np.inf))
+    step = np.maximum(step, 8 * np.abs(np.spacing(x)))
+    inside = (fitted.min() <= x) & (x <= fitted.max()) & (np.ptp(fitted) > 0)
+    floor = np.where(inside, fitted.min(), -np.inf)
+    ceiling = np.where(inside, fitted.max(), np.inf)
+
+    def around(step: Array) -> tuple[list[Term], list[Term], Array, Array]:
+        low, high = np.maximum(x - step, floor), np.minimum(x + step, ceiling)
+        first, second = rows.encoded(low), rows.encoded(high)
+        rates = (_columns(second) - _columns(first)) / (high - low)[:, None]
+        return first, second, high - low, rates
+
+    first, second, width, rates = around(step)
+    usual = _columns(rows.treatment.terms).std(axis=0) / (fitted.std() or 1)
+    instability = np.abs(around(4 * step)[3] - rates).mean(axis=0)
+    if (instability > 0.05 * np.abs(rates).mean(axis=0) + 0.01 * usual).any():
+        raise InputError(
+            f"The slope in {name!r} is infinite in some rows, as that of sqrt(x) is at 0. "
+            "Give values=[a, b]."
+        )
+    below, above = rows.predictor(first), rows.predictor(second)
+    shares = sparse.csc_array(rows.shares.multiply(1 / width))
+    total = rows_by_draws(len(rows.levels), rows.posterior, fill=0)
+    for span in below.blocks(len(x), "Averaging"):
+        total += shares[:, span] @ (
+            above.value(span, rows.parameter) - below.value(span, rows.parameter)
+        )
+    orders = rows.tails.of_combinations(rates[:, : first[0].X.shape[1]], "linear")
+    return total, np.minimum(orders, rows.tails.of_rows(first, rows.treatment.modes))
+
+
+def _columns(terms: list[Term]) -> Array:
+    return np.hstack([term.X for term in terms])
+
+
+def _jumps(rows: Population, name: str) -> bool:
+    """Whether a column of the design jumps within the range, as I(x > 5) does and a hinge does not.
+
+    It closes in on the sharpest bend of each stretch. Only a jump keeps its size on the way.
+    """
+    design, x = rows.posterior.design, rows.frame[name].to_numpy()
+    if not any(name in expression.step_columns for expression in rows.treatment.formula.predictors):
+        return False
+    ends = np.r_[x, design.frame[name].to_numpy()]
+    # A step may be switched off in most rows, so each column is tried where it is largest.
+    varies = [name in inputs for inputs in rows.treatment.terms[0].inputs]
+    own = np.abs(_columns(rows.encoded(x)))
+    tried = np.unique(np.delete(own.argmax(axis=0), np.flatnonzero(np.logical_not(varies))))
+    size = np.ptp(_columns(rows.treatment.terms), axis=0) + 1e-6 * own.max(axis=0) + 1e-300
+    edges = np.linspace(ends.min(), ends.max(), PIECES + 1)
+    narrowest = max(1e-11 * np.ptp(ends), 100 * np.spacing(np.abs(ends).max()))
+    for row in tried:
+        low, high = edges[:-1], edges[1:]
+        while True:
+            grid = np.linspace(low, high, PIECES + 1)
+            try:
+                values = _columns(rows.encoded(grid.ravel(), np.full(grid.size, row)))
+            except InputError:  # a value between the fitted ones has no meaning, as in C(x)
+                return True
+            bends = np.abs(np.diff(values.reshape(*grid.shape, -1) / size, 2, axis=0)).max(axis=2)
+            if (width := float((high - low).max())) <= narrowest:
+                break
+            sharpest, stretch = bends.argmax(axis=0), np.arange(PIECES)
+            low, high = grid[sharpest, stretch], grid[sharpest + 2, stretch]
+        if bends.max() * np.ptp(ends) > 1000 * width:
+            return True
+    return False

@@ -1,0 +1,154 @@
+"""Which moments exist. Draws always have a mean and an sd, even where the posterior has none.
+
+A quantity's order is where its moments stop: it has a mean above 1, and an sd above 2. Where
+several tails meet, the heaviest is taken, so an order errs on the low side.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import cast
+
+import numpy as np
+
+from stanglm.common.arrays import Array
+from stanglm.common.moments import column_moments
+from stanglm.formula.parsing import MEAN
+from stanglm.model.identification import unbounded
+from stanglm.model.statement import Model
+from stanglm.results.estimates.treatment import KEPT
+from stanglm.terms.columns import Columns
+from stanglm.terms.constant import Constant
+from stanglm.terms.groups import Groups
+from stanglm.terms.term import Term
+
+NEGLIGIBLE = 1e-9  # beside the terms that cancelled to leave it
+
+
+def orders_of_parameters(model: Model, exponentiate: bool) -> Array:
+    """In the order of `layout.names`."""
+    orders = np.full(len(model.layout.names), np.inf)
+    tails = {name: Tails(model, name) for name in model.family.parameters}
+    for term in model.terms:
+        own, part = tails[term.parameter], model.layout.of(orders, term)
+        if isinstance(term, Columns):
+            growth = "exponential" if exponentiate else "linear"
+            part.coefficients[:] = own.of_combinations(np.eye(len(term.columns)), growth)
+        part.scales[:] = own.of_scales(term)
+        effects = part.effects.reshape(len(part.scales) or 1, -1)
+        effects[:] = part.scales[:, None] if effects.size else 0
+        if exponentiate and isinstance(term, Groups):
+            effects[:, ~own.has_bound(term, 1)] = 0  # with no ceiling, it has the population's tail
+    return orders
+
+
+def orders_of_outcomes(model: Model, terms: Sequence[Term], modes: Mapping[str, str]) -> Array:
+    mean, growth = Tails(model, MEAN), model.family.link.growth
+    orders = [Tails(model, name).of_rows(terms, modes) for name in model.family.parameters]
+    scales = [t for t in model.terms if t.parameter == MEAN and growth != "bounded"]
+    noise = min([np.inf, *chain(*map(mean.of_scales, scales))])
+    return np.asarray(np.min(orders, axis=0).clip(max=noise))
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Of one parameter. `growth` is that of a function of its predictor, as in `Link.growth`."""
+
+    model: Model
+    parameter: str
+
+    @property
+    def growth(self) -> str:
+        return self.model.family.parameters[self.parameter].link.growth
+
+    def of_scales(self, term: Term) -> Array:
+        """Each row or group that bounds a scale adds one to the order of its Student t prior."""
+        prior, rows, count = term.prior.independent, self.model.observations, len(term.names.scales)
+        if not count or not prior.student_t.any():
+            return np.full(count, np.inf)
+        orders = np.where(prior.student_t, prior.df, np.inf)
+        if isinstance(term, Constant):
+            orders += rows.copies @ (self._sides == 0)
+        elif isinstance(term, Groups):
+            orders += np.sum(self.has_bound(term, 1) & self.has_bound(term, -1))
+        return np.asarray(np.where(term.prior.basis != 0, orders, np.inf).min(axis=1))
+
+    def of_rows(
+        self, terms: Sequence[Term], modes: Mapping[str, str], growth: str | None = None
+    ) -> Array:
+        """For the rows that these terms are on."""
+        orders, growth = np.full(len(terms[0].X), np.inf), growth or self.growth
+        fitted = {term.label: term for term in self.model.terms}
+        for term in (t for t in terms if t.parameter == self.parameter and growth != "bounded"):
+            known, mode = fitted[term.label], modes.get(term.label, "fitted")
+            if isinstance(term, Columns):
+                orders = np.minimum(orders, self.of_combinations(term.X, growth))
+            if mode in KEPT or (mode == "marginal" and growth == "exponential"):
+                orders = np.minimum(orders, self.of_scales(known).min(initial=np.inf))
+            if isinstance(term, Groups) and mode != "zero" and growth == "exponential":
+                # exp(sd**2 / 2) outgrows the tail of the sd, which few groups leave long.
+                seen = mode in KEPT and len(self.model.response) > 0
+                orders[term.index >= seen * len(cast(Groups, known).levels)] = 0
+        return orders
+
+    def of_combinations(self, X: Array, growth: str) -> Array:
+        """Of each row of X @ coefficients."""
+        if not (heavy := self.heavy(growth)).any():
+            return np.full(len(X), np.inf)
+        prior, spread = self._columns.prior.independent, self._columns.inverse_basis[:, heavy]
+        weights = np.abs(X @ spread)
+        reached = weights > NEGLIGIBLE * (np.abs(X) @ np.abs(spread))
+        orders = prior.df[heavy]
+        if growth == "exponential":
+            reach = np.maximum(weights, np.abs(X[:, heavy])) * prior.scale[heavy]
+            orders = np.where(prior.laplace[heavy], 1 / (reach + 1e-300), 0)
+        sized = X / self._columns.moments.size
+        free = np.abs(X @ self._unseen).sum(axis=1) > NEGLIGIBLE * np.abs(sized).sum(axis=1)
+        reached &= (free & X[:, self._unbounded].any(axis=1))[:, None]
+        return np.asarray(np.where(reached, orders, np.inf).min(axis=1))
+
+    def heavy(self, growth: str) -> Array:
+        """The priors whose tails could take a moment away, and that the data leave open."""
+        basis, prior, _ = self._columns.prior
+        shapes = {
+            "bounded": [],
+            "linear": [prior.student_t & (prior.df <= 2)],
+            "exponential": [prior.student_t, prior.laplace],
+        }[growth]
+        heavy = np.zeros(len(basis), dtype=bool)
+        for shape in filter(np.any, shapes):
+            # A prior on a sum is held back by lighter priors on its parts.
+            heavy |= shape & basis[:, self._unbounded & shape].any(axis=1)
+        return heavy
+
+    @property
+    def _columns(self) -> Columns:
+        return self.model.columns[self.parameter]
+
+    @cached_property
+    def _unbounded(self) -> Array:
+        return unbounded(self.model, self._columns)
+
+    @cached_property
+    def _sides(self) -> Array:
+        family, rows = self.model.family, self.model.observations
+        # Counts may have no excess variance, so nothing is sure to bound the log of theirs.
+        if self.parameter != MEAN and self.parameter in self.model.columns:
+            return np.full(len(rows), -family.discrete)
+        return np.asarray(family.open_side(rows))
+
+    @cached_property
+    def _unseen(self) -> Array:
+        """The directions that change no row whose outcomes bound it on both sides."""
+        term, pattern = self._columns, self.model.observations.pattern
+        rows = np.intersect1d(pattern[self._sides != 1], pattern[self._sides != -1])
+        if not len(rows):
+            return np.diag(1 / term.moments.size)
+        moments = column_moments(term.X[rows], np.ones(len(rows)))
+        return moments.split_directions(np.eye(len(moments.mean)))[1]
+
+    def has_bound(self, grouping: Groups, side: int) -> Array:
+        """For each group, whether an outcome stops its effect from running off to this side."""
+        groups = grouping.index[self.model.observations.pattern[self._sides != side]]
+        return np.bincount(groups, minlength=len(grouping.levels)) > 0

@@ -1,0 +1,1 @@
+"""Saved fits, and a fit in the terms of other libraries."""

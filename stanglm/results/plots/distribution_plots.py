@@ -1,0 +1,175 @@
+"""Pictures of a fit's parameters and checks, labelled with the user's names."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from arviz_base import from_dict
+from arviz_base.labels import NoVarLabeller
+from arviz_stats.base import array_stats
+from matplotlib.figure import Figure
+from scipy import stats
+
+from stanglm.common.arrays import Array
+from stanglm.errors import InputError, listing
+from stanglm.formula.names import name_for
+from stanglm.results.checking.checks import Replicates
+from stanglm.results.plots import figures
+from stanglm.results.posterior import Posterior
+
+MOST_PANELS = {"trace": 12, "autocorr": 12, "pair": 6, "forest": 60, "posterior": 12}
+
+
+def chosen(posterior: Posterior, parameters: str | Sequence[str] | None, kind: str) -> list[str]:
+    """The parameters asked for, where a term stands for its coefficients, or else the first few."""
+    model, layout = posterior.model, posterior.model.layout
+    if parameters is None:
+        sets = (names for term in model.columns.values() for names in term.sets.values())
+        ordered = chain(*map(figures.in_natural_order, sets), *layout.blocks[1:3])
+        return list(ordered)[: MOST_PANELS[kind]]
+    covered = {key: names for term in model.terms for key, names in term.sets.items()}
+    covered |= {name: [name] for name in layout.names}
+    names = []
+    for wanted in [parameters] if isinstance(parameters, str) else parameters:
+        if (key := name_for(wanted, covered)) is None:
+            raise InputError(
+                f"{wanted!r} is no parameter or term. They are {listing(layout.names, 20)}."
+            )
+        names += figures.in_natural_order(covered[key])
+    if not 0 < len(names) <= 5 * MOST_PANELS[kind]:
+        raise InputError(
+            f"This plot takes 1 to {5 * MOST_PANELS[kind]} parameters, not {len(names):,}."
+        )
+    return list(dict.fromkeys(names))
+
+
+def by_arviz(kind: str, posterior: Posterior, parameters: str | Sequence[str] | None) -> Figure:
+    import arviz_plots
+
+    names = chosen(posterior, parameters, kind)
+    if kind == "pair" and len(names) < 2:
+        raise InputError("A pairs plot needs at least two parameters.")
+    tree = from_dict(
+        {"posterior": {"value": _draws(posterior, names)}},
+        coords={"parameter": names},
+        dims={"value": ["parameter"]},
+        check_conventions=False,
+    )
+    columns = min(len(names), 3)
+    size = (1 + 1.9 * len(names),) * 2 if kind == "pair" else figures.grid_size(len(names))
+    options: dict[str, Any] = {
+        "trace": {"col_wrap": columns, "visuals": {"trace": {"linewidth": 0.5, "alpha": 0.7}}},
+        "autocorr": {
+            "col_wrap": columns,
+            "max_lag": min(30, posterior.values.shape[1] - 1),
+            "visuals": {"credible_interval": False},  # ArviZ sizes it by the lags, not the draws
+        },
+        "pair": {"visuals": {"scatter": {"size": 3, "alpha": 0.2}}},
+    }[kind]
+    drawn = getattr(arviz_plots, f"plot_{kind}")(
+        tree,
+        backend="matplotlib",
+        labeller=NoVarLabeller(),
+        figure_kwargs={"figsize": size, "layout": "constrained"},
+        **options,
+    )
+    return figures.finished(drawn.viz["figure"].item())
+
+
+def forest(posterior: Posterior, parameters: str | Sequence[str] | None) -> Figure:
+    names = chosen(posterior, parameters, "forest")
+    if parameters is None and len(names) > 1:
+        names = [
+            name for name in names if name.split("~")[-1] != "Intercept"
+        ] or names  # it would set the axis alone
+    quantiles = np.quantile(_draws(posterior, names), [0.025, 0.25, 0.5, 0.75, 0.975], axis=(0, 1))
+    figure, axes = figures.listed(names)
+    place = np.arange(len(names))
+    axes.axvline(0, color="0.6", linewidth=0.8)
+    axes.hlines(place, quantiles[0], quantiles[4], linewidth=1)
+    axes.hlines(place, quantiles[1], quantiles[3], linewidth=3)
+    axes.plot(quantiles[2], place, "o", color="C0", markerfacecolor="white", markersize=5)
+    axes.set_xlabel("median, with 50% and 95% intervals")
+    return figures.finished(figure)
+
+
+def densities(
+    names: list[str],
+    posteriors: Mapping[str, Posterior],
+    normals: Mapping[str, tuple[float, float]] | None = None,
+    prior: Mapping[str, Array] | None = None,
+) -> Figure:
+    """Overlays the posteriors and, within their range, the prior and the MLE's normal curves."""
+    figure, panels = figures.grid(len(names))
+    for name, axes in zip(names, panels, strict=True):
+        for colour, (label, posterior) in enumerate(posteriors.items()):
+            if name in posterior.model.layout.names:
+                axes.plot(*_density(_draws(posterior, [name])), color=f"C{colour}", label=label)
+        if normals and name in normals:
+            centre, error = normals[name]
+            grid = centre + error * np.linspace(-4, 4, 200)
+            curve = stats.norm.pdf(grid, centre, error)
+            axes.plot(grid, curve, "k--", linewidth=1, label="normal curve at the MLE")
+        if prior is not None:
+            grid = np.linspace(*axes.set_xlim(axes.get_xlim()), 200)
+            curve = np.interp(grid, *_density(prior[name]), left=np.nan, right=np.nan)
+            axes.plot(grid, curve, ":", color="0.4", label="prior")
+        axes.set(xlabel=name, yticks=[], ylim=(0, None))
+    lines = {line.get_label(): line for axes in panels for line in axes.lines}
+    if len(lines) > 1:
+        figure.legend(
+            lines.values(),
+            list(map(str, lines)),
+            loc="outside upper center",
+            ncols=min(len(lines), 1 + len(names), 4),
+            frameon=False,
+        )
+    return figures.finished(figure)
+
+
+def check(replicates: Replicates) -> Figure:
+    table = replicates.table(0.95)
+    figure, panels = figures.grid(len(table))
+    for axes, row, draws in zip(panels, table.itertuples(), replicates.replicated, strict=True):
+        shown = draws[np.abs(draws) < figures.HUGE]
+        top = min(np.fmax(row.upper, row.observed), figures.HUGE)
+        if row.lower >= 0 and top > 30 * row.median > 0:
+            scale = figures.compress(axes, "x", np.array([row.observed, row.median / 10]), top)
+            edges = scale.inverted().transform(_bin_edges(scale.transform(shown[shown <= top])))
+        else:
+            edges = np.array(_bin_edges(shown))
+        # The outline keeps a histogram in sight when the observed value is far from it.
+        look: dict[str, Any] = {"histtype": "stepfilled", "edgecolor": "C0", "alpha": 0.6}
+        axes.hist(shown, list(edges), label="simulated from the fit", **look)
+        axes.axvline(row.observed, color="k", label="observed")
+        axes.set(xlabel=row.Index, title=f"p = {row.p_value:.2f}", yticks=[])
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
+    return figures.finished(figure)
+
+
+def _central(draws: Array) -> Array:
+    """Without the far draws of a heavy tail, which would squeeze the rest into a spike."""
+    low, high = np.quantile(draws, [0.05, 0.95]) if len(draws) else (0, 0)
+    return draws[(draws >= 2 * low - high) & (draws <= 2 * high - low)] if high > low else draws
+
+
+def _density(draws: Array) -> tuple[Array, Array]:
+    central = _central(draws.ravel())
+    grid, density, _ = array_stats.kde(central)
+    return grid, density * len(central) / draws.size
+
+
+def _draws(posterior: Posterior, names: list[str]) -> Array:
+    return posterior.values[:, :, posterior.model.layout.places(names)]
+
+
+def _bin_edges(draws: Array) -> list[float]:
+    """One bin for each value of a statistic that has few, since a finer grid would leave gaps."""
+    values = np.unique(_central(draws).astype(np.float32)).astype(float)
+    if not 1 < len(values) <= 60:
+        return list(np.histogram_bin_edges(values, 30))
+    half = np.diff(values).min() / 2
+    return [*(values - half), values[-1] + half]
