@@ -1,6 +1,7 @@
 """One timed fit: python peer_bambi.py DATA FORMULA FAMILY LINK default|tuned|first OUTPUT
 
-"first" prints a summary instead, to time a new process.
+A semicolon parts the formulas of several parameters. "first" prints a summary instead, to time a
+new process.
 """
 
 import sys
@@ -16,7 +17,8 @@ data = pd.read_csv(path)
 
 
 def fit(**options):
-    model = bambi.Model(formula, data, family=family.replace("binomial", "bernoulli"), link=link)
+    formulas, name = bambi.Formula(*formula.split(";")), family.replace("binomial", "bernoulli")
+    model = bambi.Model(formulas, data, family=name, link=link)
     if mode == "tuned":
         options["nuts"] = {"adaptation": "low_rank"}
     return model.fit(
