@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 _ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 # With the process that each belongs to, since a fork inherits them.
 CLEANUPS: dict[Callable[[], object], int] = {}
+_ENDING = threading.Event()
 _STOP_FILE: ContextVar[Path | None] = ContextVar("stop_file", default=None)
 
 
@@ -27,6 +28,8 @@ def if_terminated(cleanup: Callable[[], object]) -> Iterator[None]:
     taken = [n for n in _ENDINGS if in_main and signal.getsignal(n) == signal.SIG_DFL]
     CLEANUPS[cleanup] = os.getpid()
     try:
+        if _ENDING.is_set():  # a thread whose chains were stopped must not start on its next job
+            raise CancelledError
         for number in taken:
             signal.signal(number, _clean_up_and_end)
         yield
@@ -38,6 +41,7 @@ def if_terminated(cleanup: Callable[[], object]) -> Iterator[None]:
 
 def _clean_up_and_end(number: int, frame: object) -> None:
     """Raises nothing, because an exception could be caught, and reaches one thread only."""
+    _ENDING.set()
     while CLEANUPS:
         with contextlib.suppress(Exception):
             cleanup, owner = CLEANUPS.popitem()  # the latest first: chains, then their folder

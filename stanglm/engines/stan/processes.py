@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -73,11 +74,12 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
 def workspace(data: dict[str, Any]) -> Iterator[Path]:
     """A temporary folder that holds data.json. Failures within it become StanError."""
     try:
-        with (
-            tempfile.TemporaryDirectory(prefix="stanglm-") as name,
-            if_terminated(partial(shutil.rmtree, name, ignore_errors=True)),
-        ):
-            folder = Path(name).resolve()  # as CmdStanPy will write it
+        # Resolved, as CmdStanPy will write it. Its cleanup is known for as long as it exists.
+        folder = Path(tempfile.gettempdir(), f"stanglm-{uuid.uuid4().hex}").resolve()
+        remove = partial(shutil.rmtree, folder, ignore_errors=True)
+        with if_terminated(remove), contextlib.ExitStack() as stack:
+            stack.callback(remove)
+            folder.mkdir(mode=0o700)
             write_json(folder / "data.json", data)
             del data  # its memory is free for the chains
             yield folder
