@@ -66,8 +66,7 @@ def flat(formulas, data, family):
 @pytest.mark.parametrize("name", POSTERIORS)
 def test_against_jags(name, method):
     package, formulas, family, prior = POSTERIORS[name]
-    options = {"method": method, "draws": 1000 if method == "nuts" else 500, "seed": 1}
-    fit = fit_glm(formulas, table(package, name), prior, family=family, **options)
+    fit = fit_glm(formulas, table(package, name), prior, family=family, method=method, seed=1)
     for parameter, r in reference("spreads")["posteriors"][name].items():
         assert_moments(by_chain(fit, parameter), r["mean"], r["sd"], r["mcse_mean"], r["mcse_sd"])
 
