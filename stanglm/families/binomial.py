@@ -15,6 +15,7 @@ class Binomial(Family):
     link: ChanceLink
 
     name = "binomial"
+    glm_name = "Binomial"
     links = (Logit(), Probit(), CLogLog())
     support = "whole numbers of successes, from 0 to the row's trials. Give counts, not shares."
     has_trials = True
@@ -56,10 +57,6 @@ class Binomial(Family):
         pattern = np.tile(np.arange(n_patterns), 2)
         counts = [rows.totals(part, n_patterns) for part in (rows.y, rows.trials - rows.y)]
         return pattern, np.repeat([1.0, 0.0], n_patterns), np.hstack(counts)
-
-    def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
-        family = sm.families.Binomial(getattr(sm.families.links, type(self.link).__name__)())
-        return sm.GLM(y, X, family, offset=offset, freq_weights=copies).fit()
 
     def _near(self, y: Array, trials: Array) -> Any:
         return self.link.threshold(np.log((y + 0.5) / (trials + 1)), np.array(True))

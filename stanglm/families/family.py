@@ -42,6 +42,7 @@ class Family(ABC):
     links: ClassVar[tuple[Link, ...]]  # the first is the default
     further: ClassVar[tuple[Parameter, ...]] = ()
     support: ClassVar[str]
+    glm_name: ClassVar[str]  # of the same family in statsmodels
     discrete: ClassVar[bool] = True
     has_trials: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False  # its log-likelihood, in the mean's predictor
@@ -49,6 +50,10 @@ class Family(ABC):
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         return {p.name: p for p in (Parameter(MEAN, self.link), *self.further)}
+
+    def place(self, parameter: str) -> int:
+        """Where its predictor stands in `eta`."""
+        return list(self.parameters).index(parameter)
 
     @property
     def stan_name(self) -> str:
@@ -87,9 +92,11 @@ class Family(ABC):
     def prior_location(self, rows: Response) -> tuple[float, float]:
         """The default prior's centre for the mean's predictor, and its unit."""
 
-    @abstractmethod
     def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
         """The fit by statsmodels.api, passed as `sm`."""
+        link = getattr(sm.families.links, type(self.link).__name__)()
+        family = getattr(sm.families, self.glm_name)(link)
+        return sm.GLM(y, X, family, offset=offset, freq_weights=copies).fit()
 
     def open_side(self, rows: Response) -> Any:
         """The sign of the infinite predictor of the mean that fits each row perfectly, or 0."""

@@ -14,6 +14,7 @@ from stanglm.formula.observations import Response
 
 class Gamma(Family):
     name = "gamma"
+    glm_name = "Gamma"
     links = (Log(),)
     further = (DISPERSION,)
     support = "numbers above zero. Drop the other rows, or choose another family."
@@ -50,7 +51,3 @@ class Gamma(Family):
 
     def tally(self, rows: Response, cell: Array) -> Array:
         return sums_by_cell(rows, cell, np.log(rows.y))
-
-    def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
-        family = sm.families.Gamma(sm.families.links.Log())
-        return sm.GLM(y, X, family, offset=offset, freq_weights=copies).fit()

@@ -14,6 +14,7 @@ from stanglm.formula.observations import Response
 
 class Gaussian(Family):
     name = "gaussian"
+    glm_name = "Gaussian"
     links = (Identity(),)
     further = (SIGMA,)
     support = "numbers below 1e100 in size. Rescale it."
@@ -57,6 +58,3 @@ class Gaussian(Family):
     def tally(self, rows: Response, cell: Array) -> Array:
         mean = self.compress(rows, rows.pattern.max(initial=0) + 1)[1]
         return sums_by_cell(rows, cell, (rows.y - mean[rows.pattern]) ** 2)
-
-    def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
-        return sm.GLM(y, X, sm.families.Gaussian(), offset=offset, freq_weights=copies).fit()

@@ -14,6 +14,7 @@ from stanglm.formula.observations import Response
 
 class Poisson(Family):
     name = "poisson"
+    glm_name = "Poisson"
     links = (Log(),)
     support = "whole numbers, zero or more. For a rate, give the count and offset(log(exposure))."
 
@@ -46,9 +47,6 @@ class Poisson(Family):
 
     def open_side(self, rows: Response) -> Any:
         return -1.0 * (rows.y == 0)
-
-    def maximum_likelihood(self, sm: Any, y: Any, X: Any, offset: Array, copies: Array) -> Any:
-        return sm.GLM(y, X, sm.families.Poisson(), offset=offset, freq_weights=copies).fit()
 
     def _rate(self, rng: np.random.Generator, eta: Eta) -> Any:
         return np.exp(eta[0])

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from stanglm.families.family import Family
 from stanglm.formula.design import Design
 from stanglm.formula.evaluation import Scope
@@ -17,7 +15,6 @@ from stanglm.model.statement import Model
 from stanglm.priors.default_prior import Reference
 from stanglm.terms import KINDS
 from stanglm.terms.constant import Constant
-from stanglm.terms.offset import offset_of
 from stanglm.terms.term import Term
 
 
@@ -47,8 +44,7 @@ def unfinished_model(design: Design, family: Family, prior_only: bool) -> Model:
             nothing = terms[0].X[:, :0]
             terms.append(Constant(parameter=name, label=name, X=nothing, inputs=(), power=power))
     # In the order of their parameters, but constants lead, so that sigma comes before the sds.
-    order = list(family.parameters)
-    terms.sort(key=lambda term: (not isinstance(term, Constant), order.index(term.parameter)))
+    terms.sort(key=lambda term: (not isinstance(term, Constant), family.place(term.parameter)))
     model = Model(family, tuple(terms), Layout(terms), rows).given(rows)
     return replace(model, response=rows.take(slice(0))) if prior_only else model
 
@@ -61,7 +57,7 @@ def _references(model: Model, rows: Response) -> dict[str, Reference]:
             centre, unit = model.family.prior_location(rows)
         else:
             centre, unit = math.log(references[MEAN].unit) * has_units, 1
-        offset = float(np.average(offset_of(model.terms, name), weights=weights))
+        offset = model.mean_offset(name, rows)
         if name in model.columns and (moments := model.columns[name].moments).constant is None:
             unit = max(unit, moments.reach(centre - offset)[1])  # what the columns cannot absorb
         references[name] = Reference(weights, centre, offset, unit, link.widening, link.df, power)

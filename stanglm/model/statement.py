@@ -16,6 +16,7 @@ from stanglm.model.layout import Layout
 from stanglm.priors.independent import Independent, PriorRow
 from stanglm.terms.columns import Columns
 from stanglm.terms.groups import Groups
+from stanglm.terms.offset import offset_of
 from stanglm.terms.random_effects import RandomEffects
 from stanglm.terms.term import Blocks, Point, Term, of_kind
 
@@ -90,6 +91,10 @@ class Model:
             for t in self.random
         ]
         return sparse.hstack(parts or [sparse.csr_array((self.n_patterns, 0))], "csr")
+
+    def mean_offset(self, parameter: str, rows: Response) -> float:
+        weights = rows.totals(rows.trials, self.n_patterns) + 1e-300
+        return float(np.average(offset_of(self.terms, parameter), weights=weights))
 
     def given(self, rows: Response) -> "Model":
         """With the same priors, and other outcomes."""

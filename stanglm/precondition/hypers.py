@@ -13,7 +13,6 @@ import numpy as np
 from stanglm.common.arrays import Array
 from stanglm.model.statement import Model
 from stanglm.terms.constant import Constant
-from stanglm.terms.offset import offset_of
 from stanglm.terms.term import Blocks, Point, of_kind
 
 
@@ -31,17 +30,15 @@ class Hypers:
         self.lift, self.reading = np.zeros((P, len(lifted))), np.zeros((len(lifted), P))
         for i, term in enumerate(lifted):
             span, power = layout.spans(term).coefficients, parameters[term.parameter].power
-            constant, rows = np.asarray(term.moments.constant), model.response
-            weights = rows.totals(rows.trials, model.n_patterns) + 1e-300
-            offset = np.average(offset_of(model.terms, term.parameter), weights=weights)
+            constant = np.asarray(term.moments.constant)
             self.lift[span, i], self.reading[i, span] = power * constant, term.moments.mean / power
-            self.origin[span] = -offset * constant
+            self.origin[span] = -model.mean_offset(term.parameter, model.response) * constant
         pivots = (self.lift != 0).argmax(axis=0)
         self.inner = np.delete(np.eye(P) - self.lift @ self.reading, pivots, axis=1)
 
         # The leading hyperparameters are spreads of the family. Each moves one linear predictor.
         spreads = [term.parameter for term in (*lifted, *of_kind(model.terms, Constant))]
-        self.spreads = [list(parameters).index(name) for name in spreads]
+        self.spreads = [*map(model.family.place, spreads)]
         self.reach = np.zeros((len(parameters), self.size))
         self.reach[self.spreads, range(len(spreads))] = [parameters[n].power for n in spreads]
         # The Jacobian of a log scale is its product with this. A level has none.

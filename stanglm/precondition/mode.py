@@ -64,7 +64,7 @@ class ModeSolver:
         self.tilts = marginal and self.is_coupled
         model, family, rows = hypers.model, hypers.model.family, hypers.model.observations
         terms, prior, size = model.columns.values(), model.coefficient_prior, model.n_patterns
-        self.stacked = [list(family.parameters).index(name) for name in model.columns]
+        self.stacked = [*map(family.place, model.columns)]
         rough = [family.rough_eta(rows), *(hypers.reach[1:] @ hyper)[:, None]]
         score, weight = family.mean_derivatives(rows, rough)
         weights = [weight, *[np.ones(len(rows))] * (len(terms) - 1)]

@@ -154,9 +154,10 @@ class Search:
         slope = (family.log_kernel(rows, up) - family.log_kernel(rows, down)) @ rows.copies / 2e-4
         growth = np.log(family.variance(up) / family.variance(down))
         count = np.nan_to_num(growth) @ rows.copies / 4e-4
-        fitted = of_effects + len(mode.gamma) - _prior_shares(solver, mode).sum()
-        if solver.tilts:  # those would count the spread's own terms
+        if solver.tilts:  # the count below would take in the spread's own terms
             fitted = solver.tilt(mode).sum() * self.hypers.reach[k, i] * rows.copies.sum() / count
+        else:
+            fitted = of_effects + len(mode.gamma) - _prior_shares(solver, mode).sum()
         left = max(1 - self.marginal * fitted / rows.copies.sum(), 0)
         return max(count + slope, 0), count * left
 

@@ -78,8 +78,7 @@ class RandomWalkByGroup(_GroupStep):
         super().__init__(coordinates, [term])
         model, rows = self.model, self.model.observations
         eta = [each[0] for each in model.linear(coordinates.centre, model.observed)]
-        k = list(model.family.parameters).index(term.parameter)
-        weight = model.family.derivatives(rows, eta, k)[1]
+        weight = model.family.derivatives(rows, eta, model.family.place(term.parameter))[1]
         self.information = term.information(rows.totals(weight, model.n_patterns))
 
     def __call__(self, state: State) -> None:

@@ -51,7 +51,7 @@ class _Factor:
         weight = np.minimum(training.totals(np.ones(len(training)), len(Z)), 2)
         by_level = sparse.csr_array((weight, (index, np.arange(len(Z)))), (n_levels, len(Z)))
         information = np.stack([by_level @ (Z * z[:, None]) for z in Z.T], axis=1)
-        k = list(model.family.parameters).index(terms[0].parameter)
+        k = model.family.place(terms[0].parameter)
         return cls(k, index, Z, basis, positions, axes * sd, (axes / sd).mT, information)
 
     def directions(self, pattern: Array, leave_out: bool) -> tuple[Array, Array]:
