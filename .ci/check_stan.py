@@ -24,7 +24,11 @@ def faults(scratch):
     functions = scratch / "functions.stanfunctions"
     parts = [path.read_text().strip() for path in sorted(FOLDER.glob("functions/*"))]
     functions.write_text("\n\n".join(parts))
-    for path in [functions, *FOLDER.glob("*.stan")]:
+    # The blocks that several programs share are formatted behind the functions that they call.
+    shared = scratch / "parts.stan"
+    head = (FOLDER / "glm.stan").read_text().partition("#include parts/")[0]
+    shared.write_text(head + (FOLDER / "parts" / "any_terms.stan").read_text())
+    for path in [functions, shared, *FOLDER.glob("*.stan")]:
         formatted = stanc(path, "--auto-format", "--max-line-length=100").stdout
         if formatted.strip() != path.read_text().strip():
             yield f"{path.name} differs from stanc --auto-format --max-line-length=100"

@@ -1,4 +1,4 @@
-// version: 2
+// version: 3
 // Logistic regression with a prior of its own on each coefficient.
 functions {
   #include functions/binary.stanfunctions
@@ -26,4 +26,3 @@ model {
   beta ~ normal_t_or_laplace(prior);
   y ~ bernoulli_logit_rows(eta, weight);
 }
-

@@ -1,4 +1,4 @@
-// version: 2
+// version: 3
 // Probit regression as a latent threshold model: T ~ Normal(0, 1), and y = 1 exactly when
 // T <= eta. The thresholds are integrated out, which leaves P(y = 1) = Phi(eta).
 functions {
@@ -27,4 +27,3 @@ model {
   beta ~ normal_t_or_laplace(prior);
   y ~ bernoulli_probit_rows(eta, weight);
 }
-

@@ -1,4 +1,4 @@
-// version: 2
+// version: 3
 // Logistic regression with random intercepts u, for H grouping factors that are crossed or nested.
 functions {
   #include functions/binary.stanfunctions
@@ -63,4 +63,3 @@ model {
     y ~ bernoulli_logit_rows(eta, weight);
   }
 }
-

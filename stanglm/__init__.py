@@ -7,9 +7,11 @@ from stanglm.glm_fit import GLMFit, compare, load
 from stanglm.map_fit import MAPFit
 from stanglm.priors.distributions import (
     LKJ,
+    Beta,
     Cauchy,
     Exponential,
     Flat,
+    Gamma,
     Laplace,
     MultivariateNormal,
     Normal,
@@ -21,11 +23,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "LKJ",
+    "Beta",
     "Cauchy",
     "CrossCheck",
     "Exponential",
     "Flat",
     "GLMFit",
+    "Gamma",
     "InputError",
     "Laplace",
     "MAPFit",

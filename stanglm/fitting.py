@@ -8,8 +8,9 @@ from stanglm.common.arrays import Array
 from stanglm.common.settings import checked_settings
 from stanglm.engines.sampling import prepare, sample
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
-from stanglm.families import find_family
+from stanglm.families import FAMILIES, find_family
 from stanglm.families.family import Family
+from stanglm.formula.censoring import checked_limits
 from stanglm.formula.design import Design, build_design
 from stanglm.formula.frames import ResponseOptions, as_frame
 from stanglm.glm_fit import GLMFit
@@ -33,6 +34,9 @@ def fit_glm(
     trials: str | None = None,
     freq_weights: str | None = None,
     success: object = None,
+    event: str | None = None,
+    censor_at: tuple[float | None, float | None] | None = None,
+    se: str | None = None,
     missing: str = "drop",
     prior_only: bool = False,
     chains: int = 4,
@@ -50,12 +54,19 @@ def fit_glm(
         data: A DataFrame, a dict of columns, or a frame with `to_pandas()`.
         prior: None for a weak prior scaled to the data; "uninformative"; "informative"; one
             distribution for every coefficient but the intercept; or a dict of them by name.
-        family: "binomial", "poisson", "negative_binomial", "gamma" or "gaussian".
-        link: For the binomial, "logit", "probit" or "cloglog".
+        family: For labels, "binomial", "ordinal" or "categorical". For counts, "poisson" or
+            "negative_binomial", each also behind "zero_inflated_" or "hurdle_"; or
+            "beta_binomial". For numbers, "gaussian" or "student_t". For amounts and times, "gamma",
+            "lognormal", "weibull", "hurdle_gamma" or "hurdle_lognormal". For proportions, "beta"
+            or "ordered_beta".
+        link: For the binomial and the ordinal, "logit", "probit" or "cloglog".
         method: "nuts" runs Stan. "mh" and "gibbs" run in NumPy.
         trials: The column of binomial trials.
         freq_weights: The column that says how many times each row occurred.
         success: The label of the response that counts as 1.
+        event: The column that is 1 where a time was seen, and 0 where it is censored.
+        censor_at: (low, high). A value at one of them stands for "this or beyond".
+        se: The column of each row's known standard error, in place of sigma.
         missing: "drop" incomplete rows with a warning, or "raise".
         prior_only: Ignore the outcomes and draw from the prior.
         chains: How many chains to run.
@@ -68,7 +79,8 @@ def fit_glm(
     require_flags(prior_only=prior_only, progress=progress or False)
     settings = checked_settings(method, chains, draws, warmup, cores, seed, progress)
     frame, likelihood = as_frame(data), find_family(family, link)
-    design = _design(formula, frame, likelihood, trials, freq_weights, success, missing)
+    options = response_options(likelihood, trials, freq_weights, success, event, censor_at, se)
+    design = _design(formula, frame, likelihood, options, missing)
     model = build_model(design, likelihood, prior, prior_only)
     settings.require_room(len(model.layout.names))
     mixture = prepare(model)
@@ -91,36 +103,60 @@ def fit_map(
     trials: str | None = None,
     freq_weights: str | None = None,
     success: object = None,
+    event: str | None = None,
+    censor_at: tuple[float | None, float | None] | None = None,
+    se: str | None = None,
     missing: str = "drop",
 ) -> MAPFit:
     """Find the posterior mode with Stan's optimizer. The arguments are those of `fit_glm`."""
     from stanglm.engines.stan.optimize import highest_peak
 
     likelihood = find_family(family, link)
-    design = _design(formula, as_frame(data), likelihood, trials, freq_weights, success, missing)
+    options = response_options(likelihood, trials, freq_weights, success, event, censor_at, se)
+    design = _design(formula, as_frame(data), likelihood, options, missing)
     if design.formula.groups:
         raise InputError(
             "A model with group terms has no useful mode: its density grows without bound as a "
             "group sd and its effects shrink to zero together. Use fit_glm."
         )
-    model = build_model(design, likelihood, prior, prior_only=False)
+    model = build_model(design, likelihood, prior, prior_only=False).without_jacobians()
+    absent = [x for k, x in enumerate(design.levels) if k not in design.response.y]
+    if absent and not model.has_default_cuts:
+        raise InputError(
+            f"The response is never {listing(absent)}, so the likelihood is highest where two cuts "
+            "meet or one is infinite. Keep the cuts' default prior, or leave out that level."
+        )
     require_proper(model)
     mode, coordinates = highest_peak(model)
     _warn_about_data(design, coordinates)
     return MAPFit(design, coordinates.hypers, mode)
 
 
-def _design(
-    formula: str | Sequence[str],
-    frame: pd.DataFrame,
+def response_options(
     family: Family,
-    trials: str | None,
-    freq_weights: str | None,
-    success: object,
-    missing: str,
+    trials: str | None = None,
+    freq_weights: str | None = None,
+    success: object = None,
+    event: str | None = None,
+    censor_at: object = None,
+    se: str | None = None,
+) -> ResponseOptions:
+    given = {"trials": trials, "success": success, "event": event, "censor_at": censor_at, "se": se}
+    for name in (n for n, value in given.items() if value is not None and n not in family.takes):
+        takers = " or ".join(dict.fromkeys(f'"{f.name}"' for f in FAMILIES if name in f.takes))
+        raise InputError(f"{name}= belongs to family={takers}, and not to {family.name!r}.")
+    if event is not None and censor_at is not None:
+        raise InputError("Give event= or censor_at=, and not both.")
+    is_binomial, limits = "success" in family.takes, checked_limits(censor_at)
+    return ResponseOptions(
+        is_binomial, trials, freq_weights, success, family.categories, event, limits, se
+    )
+
+
+def _design(
+    formula: object, frame: pd.DataFrame, family: Family, options: ResponseOptions, missing: str
 ) -> Design:
-    options = ResponseOptions(family.has_trials, trials, freq_weights, success)
-    design = build_design(formula, [p.name for p in family.further], frame, options, missing)
+    design = build_design(formula, family.with_formulas, frame, options, missing)
     if design.dropped:
         warn(" ".join(design.dropped), DataWarning)
     return design
@@ -131,6 +167,9 @@ def _warn_about_data(design: Design, mode: Coordinates, values: Array | None = N
     notes = (
         design.idle_factors + undetermined(mode.model, mode.mode) + confounded_scales(mode.model)
     )
+    if design.options.censor_at and not design.response.censored.any():
+        name = design.formula.response.code
+        notes.append(f"No value of {name!r} is at a limit of censor_at, so none is censored.")
     warned = notes.copy()
     if ruled := ruled_by_prior(mode, values):
         notes.append(

@@ -16,7 +16,7 @@ from stanglm.engines.sampling import refit
 from stanglm.errors import require_choice, require_flags
 from stanglm.results.checking import checks, criteria, kfold
 from stanglm.results.checking.cross_check import CrossCheck, check_against
-from stanglm.results.estimates import effects, prediction, report, summaries
+from stanglm.results.estimates import effects, prediction, report, summaries, survival
 from stanglm.results.estimates.prior_draws import prior_draws
 from stanglm.results.estimates.treatment import GroupChoice
 from stanglm.results.files import export
@@ -100,7 +100,7 @@ class GLMFit(Fitted):
         new_groups: str = "error",
         seed: int | None = None,
     ) -> Array:
-        """The draws behind `predict`, as (chains * draws, rows)."""
+        """The draws behind `predict`, as (chains * draws, rows), and then any categories."""
         request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
         return prediction.predict_draws(self._posterior, request)
 
@@ -141,7 +141,22 @@ class GLMFit(Fitted):
         """The draws behind `effects`, as (chains * draws, rows of its table)."""
         return effects.effects(
             self._posterior, name, values, contrast, by, data, groups, kind
-        ).draws.T
+        ).by_draw
+
+    def survival(
+        self,
+        times: object,
+        *,
+        at: Mapping[str, object] | None = None,
+        by: str | None = None,
+        data: object = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The chance of lasting beyond each of `times`, averaged over rows within each draw.
+
+        `at` sets columns in every row, in all combinations, and `by` splits the rows.
+        """
+        return survival.survival(self._posterior, times, at, by, data, prob)
 
     def mle(self) -> Any:
         """statsmodels' maximum likelihood fit of the same design."""
@@ -247,10 +262,11 @@ class GLMFit(Fitted):
         )
 
     def plot_check(self) -> "Figure":
-        """The statistics of `check`, each against its simulated values."""
-        from stanglm.results.plots import distribution_plots
+        """The statistics of `check`, each against its simulated values. Before them come the shares
+        of categories, a rootogram of counts, or for times the Kaplan-Meier curve."""
+        from stanglm.results.plots import check_plot
 
-        return distribution_plots.check(checks.replicate(self._posterior, self.seed))
+        return check_plot.plot(self._posterior, self.seed)
 
     def to_arviz(self, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
         """The container that the installed ArviZ works on."""

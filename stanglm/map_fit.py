@@ -7,6 +7,7 @@ from stanglm.formula.design import Design
 from stanglm.precondition import peak
 from stanglm.precondition.hypers import Hypers
 from stanglm.results.estimates import prediction
+from stanglm.results.estimates.quantities import kinds
 from stanglm.results.posterior import Posterior
 from stanglm.terms.term import Point
 
@@ -25,7 +26,7 @@ class MAPFit:
 
     def predict(self, data: object = None, *, kind: str = "mean") -> "pd.Series[float]":
         """The mean, or parameter `kind`, at the mode, for `data` or the rows used."""
-        require_choice("kind", kind, self._posterior.model.family.parameters)
+        require_choice("kind", kind, kinds(self._posterior.model.family))
         request = prediction.Request(data, kind, "fitted", "error", 0)
         return prediction.predict(self._posterior, request, 0.95)["mean"]
 

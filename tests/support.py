@@ -16,14 +16,16 @@ from scipy import special
 
 from stanglm import MultivariateNormal
 from stanglm.families import FAMILIES, find_family
+from stanglm.fitting import response_options
 from stanglm.formula.design import build_design
-from stanglm.formula.frames import ResponseOptions, as_frame
+from stanglm.formula.frames import as_frame
 from stanglm.formula.observations import Response
 from stanglm.model.building import build_model, terms_on
 
 ROOT = Path(__file__).parents[1]
 METHODS = ["nuts", "mh", "gibbs"]
-every_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda f: f.stan_name)
+CLASSICAL = [family for family in FAMILIES if family.glm_name]
+every_classical_family = pytest.mark.parametrize("family", CLASSICAL, ids=lambda f: f.stan_name)
 
 
 def reference(name):
@@ -43,9 +45,11 @@ def sparrows_path():
 
 
 def design_of(formula, data, family="binomial", missing="drop", **options):
-    options = ResponseOptions(family == "binomial", **options)
-    design = build_design(formula, ["sigma", "dispersion"], as_frame(data), options, missing)
-    list(terms_on(design.formula, design.scope))  # which learns its levels and knots
+    family = find_family(family, None)
+    options = response_options(family, **options)
+    design = build_design(formula, family.with_formulas, as_frame(data), options, missing)
+    family = family.with_levels(design.levels)
+    list(terms_on(design.formula, design.scope, family))  # which learns its levels and knots
     return design
 
 
@@ -57,13 +61,13 @@ def model_of(formula, data, prior=None, family="binomial", link=None, prior_only
 def matrix_of(formula, data, family="gaussian", **options):
     """The design matrix with a row for each row used."""
     design = design_of(formula, data, family, **options)
-    term = next(terms_on(design.formula, design.scope))
+    term = next(terms_on(design.formula, design.scope, find_family(family, None)))
     return pd.DataFrame(term.X[design.response.pattern], columns=term.names.coefficients)
 
 
 def terms_of(formula, data, family="binomial"):
     design = design_of(formula, data, family)
-    return list(terms_on(design.formula, design.scope))
+    return list(terms_on(design.formula, design.scope, find_family(family, None)))
 
 
 def at_scale(family, eta, scale):
@@ -72,7 +76,7 @@ def at_scale(family, eta, scale):
 
 
 def outcomes(y, trials=1.0, copies=1.0):
-    return Response(np.arange(len(y)), *np.broadcast_arrays(y, trials, copies))
+    return Response.of(y, trials, copies)
 
 
 def normal_default(formula, data):

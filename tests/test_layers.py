@@ -7,7 +7,7 @@ from collections import Counter
 from tests.support import ROOT
 
 ORDER = [
-    *("errors", "limits", "datasets", "common", "formula", "families", "priors", "terms", "model"),
+    *("errors", "limits", "datasets", "common", "formula", "priors", "families", "terms", "model"),
     *("precondition", "samplers", "engines", "results", "map_fit", "glm_fit", "fitting"),
     *("__init__", "__main__"),
 ]

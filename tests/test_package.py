@@ -18,11 +18,19 @@ PAGES = [page for page in [*sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md
 EXAMPLES = {
     "ab_test": "Lift of B over A",
     "crabs": r"width +0\.4\d+ +0\.0\d+ +0\.468 +0\.468",
+    "many_zeros": r"hurdle_negative_binomial .*\nzero_inflated_poisson",
+    "meta_analysis": r"Intercept +-0\.7",
+    "outliers": r"df +[12]\.",
     "overdispersion": r"negative_binomial .*\npoisson",
+    "proportions": r"share at 1 +0\.211 +0\.21",
+    "ratings": r"temp\[T.warm\] +2\.[78]",
     "risk_ratio": "smoke: 1 / 0",
     "sparrows": r"13\.7 cm: 0\.7[01]",
+    "survival": r"female +365\.0 +0\.5[345]",
     "three_samplers": "Cross-check: agree",
+    "tobit": "451 censored",
     "truncated_normal": "hit_and_run",
+    "votes": r"Europe: 11 - 1 Conservative +0\.(4[89]|5)",
 }
 
 

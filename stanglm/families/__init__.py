@@ -9,11 +9,11 @@ from stanglm.families.family import Family
 # A file whose name starts with an underscore is left until it is needed.
 _NAMES = [m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_")]
 FAMILIES: list[Family] = [
-    kind(link)
+    family
     for module in (import_module(f"{__name__}.{name}") for name in _NAMES)
     for kind in vars(module).values()
-    if getattr(kind, "links", ()) and kind.__module__ == module.__name__
-    for link in kind.links
+    if isinstance(kind, type) and issubclass(kind, Family) and kind.__module__ == module.__name__
+    for family in kind.variants()
 ]
 
 

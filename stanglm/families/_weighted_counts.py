@@ -39,7 +39,7 @@ def add_dispersion(
     statsmodels' own search strays, so it is handed the peak of the profile likelihood.
     """
     counts, shares, eta = y.to_numpy(), copies / copies.sum(), np.log(poisson.mu)
-    rows = Response(np.arange(len(counts)), counts, np.ones(1), copies)
+    rows = Response.of(counts, copies=copies)
     basis, root = np.linalg.qr(X.to_numpy())
 
     def best_step(log_alpha: float) -> Any:

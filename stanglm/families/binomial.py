@@ -7,18 +7,22 @@ from scipy import special
 
 from stanglm.common.arrays import Array
 from stanglm.families.family import Eta, Family
-from stanglm.families.links import ChanceLink, CLogLog, Logit, Probit
+from stanglm.families.links import ChanceLink, CLogLog, Link, Logit, Probit
+from stanglm.families.numerics import beta_tails
+from stanglm.families.stan_rows import StanRows
 from stanglm.formula.observations import Response
+
+SHARES = 'Give counts; a share that is no count needs family="beta" or "ordered_beta".'
 
 
 class Binomial(Family):
     link: ChanceLink
 
     name = "binomial"
-    glm_name = "Binomial"
-    links = (Logit(), Probit(), CLogLog())
-    support = "whole numbers of successes, from 0 to the row's trials. Give counts, not shares."
-    has_trials = True
+    glm_name: str | None = "Binomial"
+    links: tuple[Link, ...] = (Logit(), Probit(), CLogLog())
+    support = "whole numbers of successes, from 0 to the row's trials. " + SHARES
+    takes: tuple[str, ...] = ("trials", "success")
 
     @property
     def stan_name(self) -> str:
@@ -33,9 +37,13 @@ class Binomial(Family):
     def mean_derivatives(self, rows: Response, eta: Eta) -> tuple[Array, Array]:
         return self.link.derivatives(rows.y, rows.trials, eta[0])
 
-    def variance(self, eta: Eta) -> Any:
+    def log_tails(self, rows: Response, eta: Eta) -> tuple[Any, Any]:
+        success, failure = map(np.exp, self.link.log_chances(eta[0]))
+        return beta_tails(rows.trials - rows.y, rows.y + 1, failure, success)
+
+    def variance(self, eta: Eta, trials: Any = 1) -> Any:
         chance = self.link.inverse(eta[0])
-        return chance * (1 - chance)
+        return trials * chance * (1 - chance)
 
     def simulate(self, rng: np.random.Generator, eta: Eta, trials: Any) -> Any:
         return rng.binomial(np.asarray(trials, dtype=np.int64), self.link.inverse(eta[0]))
@@ -52,11 +60,11 @@ class Binomial(Family):
     def open_side(self, rows: Response) -> Any:
         return 1.0 * (rows.y == rows.trials) - (rows.y == 0)
 
-    def compress(self, rows: Response, n_patterns: int) -> tuple[Array, Array, Array]:
+    def compress(self, rows: Response, varies: bool) -> StanRows:
         """The successes of each pattern, then its failures."""
-        pattern = np.tile(np.arange(n_patterns), 2)
-        counts = [rows.totals(part, n_patterns) for part in (rows.y, rows.trials - rows.y)]
-        return pattern, np.repeat([1.0, 0.0], n_patterns), np.hstack(counts)
+        counts = np.array([rows.totals(part, 0) for part in (rows.y, rows.trials - rows.y)])
+        failed, pattern = np.nonzero(counts)
+        return StanRows(pattern, 1.0 - failed, counts[failed, pattern], 0.0 * failed)
 
     def _near(self, y: Array, trials: Array) -> Any:
-        return self.link.threshold(np.log((y + 0.5) / (trials + 1)), np.array(True))
+        return self.link.forward((y + 0.5) / (trials + 1))

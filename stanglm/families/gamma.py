@@ -7,8 +7,10 @@ import numpy as np
 from scipy import special
 
 from stanglm.common.arrays import Array
-from stanglm.families.family import DISPERSION, Eta, Family, sums_by_cell
+from stanglm.families.family import DISPERSION, Eta, Family
 from stanglm.families.links import Log
+from stanglm.families.numerics import gamma_tails
+from stanglm.families.stan_rows import StanRows, pooled, sums_by_cell
 from stanglm.formula.observations import Response
 
 
@@ -17,7 +19,11 @@ class Gamma(Family):
     glm_name = "Gamma"
     links = (Log(),)
     further = (DISPERSION,)
-    support = "numbers above zero. Drop the other rows, or choose another family."
+    support = (
+        'numbers above zero. For amounts with zeros use family="hurdle_gamma"; a time of zero '
+        "needs a small positive value, such as half the unit that it was recorded in."
+    )
+    takes = ("event",)
     discrete = False
 
     def log_kernel(self, rows: Response, eta: Eta) -> Any:
@@ -31,7 +37,10 @@ class Gamma(Family):
         shape, ratio = np.exp(-eta[1]), rows.y * np.exp(-eta[0])
         return shape * (ratio - 1), shape * ratio
 
-    def variance(self, eta: Eta) -> Any:
+    def log_tails(self, rows: Response, eta: Eta) -> tuple[Any, Any]:
+        return gamma_tails(np.exp(-eta[1]), rows.y * np.exp(-eta[0] - eta[1]))
+
+    def variance(self, eta: Eta, trials: Any = 1) -> Any:
         return np.exp(2 * eta[0] + eta[1])
 
     def simulate(self, rng: np.random.Generator, eta: Eta, trials: Any) -> Any:
@@ -49,5 +58,6 @@ class Gamma(Family):
     def least_scale(self, rows: Response) -> float:
         return 1e-6
 
-    def tally(self, rows: Response, cell: Array) -> Array:
-        return sums_by_cell(rows, cell, np.log(rows.y))
+    def compress(self, rows: Response, varies: bool) -> StanRows:
+        pool, place = pooled(rows, rows.y)
+        return pool._replace(tally=sums_by_cell(rows, place * varies, np.log(rows.y)))

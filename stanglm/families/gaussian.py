@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from stanglm.common.arrays import Array
-from stanglm.errors import InputError
-from stanglm.families.family import SIGMA, Eta, Family, sums_by_cell
-from stanglm.families.links import Identity
+from stanglm.families.family import SIGMA, Eta, Family, Parameter
+from stanglm.families.links import Identity, Link, Probit
+from stanglm.families.stan_rows import StanRows, pooled, sums_by_cell
 from stanglm.formula.observations import Response
 
 
 class Gaussian(Family):
     name = "gaussian"
-    glm_name = "Gaussian"
-    links = (Identity(),)
-    further = (SIGMA,)
+    glm_name: str | None = "Gaussian"
+    links: tuple[Link, ...] = (Identity(),)
+    further: tuple[Parameter, ...] = (SIGMA,)
     support = "numbers below 1e100 in size. Rescale it."
+    takes: tuple[str, ...] = ("censor_at", "se")
     discrete = False
     is_quadratic = True
 
@@ -31,7 +32,10 @@ class Gaussian(Family):
         precision = np.broadcast_to(np.exp(-2 * eta[1]), eta[0].shape)
         return (rows.y - eta[0]) * precision, precision
 
-    def variance(self, eta: Eta) -> Any:
+    def log_tails(self, rows: Response, eta: Eta) -> tuple[Any, Any]:
+        return Probit().log_chances((rows.y - eta[0]) * np.exp(-eta[1]))
+
+    def variance(self, eta: Eta, trials: Any = 1) -> Any:
         return np.broadcast_to(np.exp(2 * eta[1]), eta[0].shape)
 
     def simulate(self, rng: np.random.Generator, eta: Eta, trials: Any) -> Any:
@@ -44,17 +48,17 @@ class Gaussian(Family):
         return rows.y
 
     def prior_location(self, rows: Response) -> tuple[float, float]:
-        y, copies = rows.y, rows.copies
-        if y.min() == y.max():
-            raise InputError(
-                f"The response is {y[0]:g} in every row, so it has no spread to model."
-            )
-        mean = float(np.average(y, weights=copies))
-        return mean, math.sqrt(copies @ (y - mean) ** 2 / (copies.sum() - 1))
+        return mean_and_sd(rows.y, rows.copies)
 
     def least_scale(self, rows: Response) -> float:
         return float(max(1e-9 * rows.y.std(), 1e-15 * np.abs(rows.y).max()))
 
-    def tally(self, rows: Response, cell: Array) -> Array:
-        mean = self.compress(rows, rows.pattern.max(initial=0) + 1)[1]
-        return sums_by_cell(rows, cell, (rows.y - mean[rows.pattern]) ** 2)
+    def compress(self, rows: Response, varies: bool) -> StanRows:
+        pool, place = pooled(rows, rows.y)
+        squares = (rows.y - pool.y[place]) ** 2
+        return pool._replace(tally=sums_by_cell(rows, place * varies, squares))
+
+
+def mean_and_sd(values: Array, copies: Array) -> tuple[float, float]:
+    mean = float(values[0] + np.average(values - values[0], weights=copies))
+    return mean, math.sqrt(copies @ (values - mean) ** 2 / max(copies.sum() - 1, 1))

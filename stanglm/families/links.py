@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from stanglm.common.arrays import Array
+from stanglm.families.numerics import log1m_exp, normal_nodes, softplus
 
 
 class Link(ABC):
@@ -21,6 +22,9 @@ class Link(ABC):
     def inverse(self, eta: Array) -> Any: ...
 
     @abstractmethod
+    def forward(self, value: Array) -> Any: ...
+
+    @abstractmethod
     def marginal(self, eta: Array, variance: Array) -> Any:
         """The mean of inverse(eta + u), where u ~ Normal(0, variance)."""
 
@@ -31,6 +35,9 @@ class Identity(Link):
 
     def inverse(self, eta: Array) -> Any:
         return eta
+
+    def forward(self, value: Array) -> Any:
+        return value
 
     def marginal(self, eta: Array, variance: Array) -> Any:
         return eta
@@ -45,7 +52,20 @@ class Log(Link):
         return np.exp(eta)
 
     def marginal(self, eta: Array, variance: Array) -> Any:
-        return np.exp(eta + variance / 2)
+        return self.inverse(eta + variance / 2)
+
+    def forward(self, value: Array) -> Any:
+        return np.log(value)
+
+
+class LogAboveOne(Log):
+    name = "log(x - 1)"
+
+    def inverse(self, eta: Array) -> Any:
+        return 1 + np.exp(eta)
+
+    def forward(self, value: Array) -> Any:
+        return np.log(np.maximum(value - 1, 1e-16))
 
 
 class ChanceLink(Link):
@@ -65,24 +85,42 @@ class ChanceLink(Link):
     @abstractmethod
     def derivatives(self, y: Array, trials: Array, eta: Array) -> tuple[Array, Array]: ...
 
+    @abstractmethod
+    def log_density(self, eta: Array) -> tuple[Any, Any]:
+        """The log of the slope of `inverse`, and the slope of that log."""
+
+    def forward(self, value: Array) -> Any:
+        return self.threshold(np.log(np.clip(value, 1e-300, 1 - 1e-16)), np.array(True))
+
+    def complement(self, eta: Array) -> Any:
+        """1 - inverse(eta)."""
+        return self.inverse(-eta)
+
+    def log_between(self, lower: Array, upper: Array) -> Any:
+        """log(inverse(upper) - inverse(lower)), from the tail that keeps its digits."""
+        (below, above), (under, over) = self.log_chances(lower), self.log_chances(upper)
+        larger, smaller = np.where(lower > 0, (above, over), (under, below))
+        return larger + log1m_exp(smaller - larger)
+
     def log_kernel(self, y: Array, trials: Array, eta: Array) -> Any:
         success, failure = self.log_chances(eta)
         return y * success + (trials - y) * failure
 
     def marginal(self, eta: Array, variance: Array) -> Any:
-        """By the trapezoid rule, which converges geometrically for so smooth an integrand."""
         sd = np.sqrt(variance)
-        widest = min(float(sd.max()), 20)
-        step = 0.7 / max(1, widest)
-        nodes = np.arange(step / 2, 5.5 + min(widest, 3), step)
-        weights = np.exp(-(nodes**2) / 2)
-        pairs = (self.inverse(eta + x * sd) + self.inverse(eta - x * sd) for x in nodes)
-        return sum(w * pair for w, pair in zip(weights / (2 * weights.sum()), pairs, strict=True))
+        nodes = zip(*normal_nodes(float(sd.max())), strict=True)
+        return sum(weight * self.inverse(eta + x * sd) for x, weight in nodes)
 
 
 class Logit(ChanceLink):
     name = "logit"
     has_ratios = True
+
+    def log_density(self, eta: Array) -> tuple[Any, Any]:
+        return -np.abs(eta) - 2 * np.log1p(np.exp(-np.abs(eta))), -np.tanh(eta / 2)
+
+    def log_between(self, lower: Array, upper: Array) -> Any:
+        return np.log(-np.expm1(lower - upper)) - softplus(lower) - softplus(-upper)
 
     def inverse(self, eta: Array) -> Any:
         with np.errstate(over="ignore"):  # several times faster than special.expit
@@ -92,12 +130,9 @@ class Logit(ChanceLink):
         return special.log_expit(eta), special.log_expit(-eta)
 
     def log_kernel(self, y: Array, trials: Array, eta: Array) -> Any:
-        # The hottest loop of the NumPy samplers: log(1 + e^eta) in place, without overflow.
-        softplus = np.abs(eta)
-        np.log1p(np.exp(np.negative(softplus, out=softplus), out=softplus), out=softplus)
-        softplus += np.maximum(eta, 0)
-        softplus *= trials
-        return np.subtract(y * eta, softplus, out=softplus)
+        total = softplus(eta)  # the hottest loop of the NumPy samplers, so it works in place
+        total *= trials
+        return np.subtract(y * eta, total, out=total)
 
     def derivatives(self, y: Array, trials: Array, eta: Array) -> tuple[Array, Array]:
         success, failure = self.inverse(eta), self.inverse(-eta)
@@ -110,6 +145,9 @@ class Logit(ChanceLink):
 class Probit(ChanceLink):
     name = "probit"
     widening = 1.5958
+
+    def log_density(self, eta: Array) -> tuple[Any, Any]:
+        return -(eta**2 + math.log(2 * math.pi)) / 2, -eta
 
     def inverse(self, eta: Array) -> Any:
         return special.ndtr(eta)
@@ -135,8 +173,14 @@ class CLogLog(ChanceLink):
     name = "cloglog"
     has_ratios = True
 
+    def log_density(self, eta: Array) -> tuple[Any, Any]:
+        return eta - self._hazard(eta), 1 - self._hazard(eta)
+
     def inverse(self, eta: Array) -> Any:
         return -np.expm1(-self._hazard(eta))
+
+    def complement(self, eta: Array) -> Any:
+        return np.exp(-self._hazard(eta))
 
     def log_chances(self, eta: Array) -> tuple[Any, Any]:
         return np.log(self.inverse(eta)) + np.minimum(eta + 300, 0), -self._hazard(eta)

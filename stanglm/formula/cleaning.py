@@ -73,6 +73,26 @@ def as_tidy_labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
     return _sorted(labels.rename_categories(str.strip))
 
 
+def as_ordered_labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
+    """In the order of an ordered Categorical, or else in that of whole numbers."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        declared = as_labels(pd.Series(column.cat.categories)).dropna()
+        return as_labels(column).set_categories(pd.Index(declared.unique().tolist(), dtype=object))
+    return in_numerical_order(name, as_tidy_labels(name, column))
+
+
+def in_numerical_order(name: str, labels: pd.Categorical) -> pd.Categorical:
+    levels = labels.categories.tolist()
+    if not all(re.fullmatch(r"-?\d+", loose(level)) for level in levels):
+        raise InputError(
+            f"The response {name!r} has {listing(levels)}, and an ordinal one needs their order. "
+            "Make it a pd.Categorical(..., categories=[...], ordered=True), or write "
+            "C(..., levels=[...]) from the lowest up. For labels with no order, use "
+            'family="categorical".'
+        )
+    return labels.set_categories(sorted(levels, key=lambda level: int(loose(level))))
+
+
 def as_predictor(name: str, column: "pd.Series[Any]") -> Any:
     """Numbers, booleans or labels, whichever the column plainly is."""
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -8,13 +8,13 @@ import pandas as pd
 
 from stanglm.common.arrays import Array
 from stanglm.errors import InputError, listing, require_choice
-from stanglm.formula import frames
+from stanglm.formula import censoring, frames
 from stanglm.formula.evaluation import Scope
 from stanglm.formula.frames import ResponseOptions
-from stanglm.formula.names import near_name
+from stanglm.formula.names import near_name, require_column
 from stanglm.formula.observations import Response
 from stanglm.formula.parsing import Formula, parse_formula
-from stanglm.formula.response import response_values, trials_and_copies
+from stanglm.formula.response import LEVELS, response_values, trials_and_copies
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Design:
     def state(self) -> dict[str, Any]:
         """The levels, centres and knots that were learnt from the rows."""
         return self.scope.state
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Of an ordinal or categorical response."""
+        return tuple(self.state.get(LEVELS, ()))
 
     @property
     def idle_factors(self) -> list[str]:
@@ -67,11 +72,15 @@ def build_design(
 ) -> Design:
     require_choice("missing", missing, ("drop", "raise"))
     in_index = [name for name in frame.index.names if isinstance(name, str)]
+    if options.se is not None:
+        formula = censoring.with_known_errors(formula, require_column(options.se, frame.columns))
     parsed = parse_formula(formula, dict.fromkeys([*frame.columns, *in_index]), further)
     clean = frames.clean_frame(frame, parsed, options)
     usable, dropped = frames.usable_rows(clean, options, missing)
     _refuse_successes_without_trials(clean, parsed, options)
     used = clean if usable.all() else clean[usable]
+    if options.se is not None:
+        censoring.require_errors(options.se, used[options.se].to_numpy())
     return assemble_design(parsed, options, used, np.flatnonzero(usable), dropped, {})
 
 
@@ -89,7 +98,8 @@ def assemble_design(
     y, success = response_values(formula.response, Scope(frame, state, weights), options)
     distinct, pattern = frames.distinct_frame(frame[formula.predictor_columns()])
     scope = Scope(distinct, state, np.bincount(pattern, weights), binary=success is not None)
-    response = Response(pattern, y, trials, copies)
+    censored = censoring.censored_sides(formula.response.code, y, frame, options)
+    response = Response(pattern, y, trials, copies, censored)
     return Design(formula, options, frame, positions, dropped, scope, response, success)
 
 

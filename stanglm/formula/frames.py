@@ -13,6 +13,8 @@ from stanglm.formula import cleaning
 from stanglm.formula.names import require_column
 from stanglm.formula.parsing import Formula
 
+FOR_LABELS = ' For outcomes that are labels, use family="binomial", "ordinal" or "categorical".'
+
 
 @dataclass(frozen=True)
 class ResponseOptions:
@@ -20,6 +22,10 @@ class ResponseOptions:
     trials: str | None = None
     freq_weights: str | None = None
     success: Any = None
+    categories: str | None = None  # as in Family
+    event: str | None = None
+    censor_at: Any = None
+    se: str | None = None
 
     @property
     def count_columns(self) -> list[str]:
@@ -56,23 +62,29 @@ def clean_frame(frame: pd.DataFrame, formula: Formula, options: ResponseOptions)
     """Each column that the model uses, in the form that its use calls for."""
     response = formula.response
     counts = [require_column(name, frame.columns) for name in options.count_columns]
-    is_labelled = options.binomial and options.trials is None
-    numbers = {*counts, *(response.columns if response.is_column and not is_labelled else ())}
+    event = [require_column(options.event, frame.columns)] if options.event is not None else []
+    outcome = response.columns[0] if response.is_column else None
+    is_labelled = options.categories or (options.binomial and options.trials is None)
     computed = [e for e in (response, *formula.groupers) if not e.is_column]
     values = {name for e in formula.predictors + computed for name in e.value_columns}
-    groups = {e.columns[0] for e in formula.groupers if e.is_column}
+    tidied = {e.columns[0] for e in formula.groupers if e.is_column}
+    tidied |= set(response.columns if outcome and options.categories else ())
 
     def clean(name: str) -> Any:
         column = column_of(frame, name)
-        if name in numbers:
+        if name in (*counts, options.se):
             return cleaning.as_numbers(name, column)
+        if name == outcome and not is_labelled:
+            return cleaning.as_numbers(name, column, FOR_LABELS)
+        if name == outcome and options.categories == "ordered":
+            return cleaning.as_ordered_labels(name, column)
         if name in values:
             return cleaning.as_predictor(name, column)
         return (
-            cleaning.as_tidy_labels(name, column) if name in groups else cleaning.as_labels(column)
+            cleaning.as_tidy_labels(name, column) if name in tidied else cleaning.as_labels(column)
         )
 
-    names = dict.fromkeys([*response.columns, *formula.predictor_columns(), *counts])
+    names = dict.fromkeys([*response.columns, *formula.predictor_columns(), *counts, *event])
     return pd.DataFrame({name: clean(name) for name in names}, index=frame.index, copy=False)
 
 

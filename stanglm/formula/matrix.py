@@ -51,7 +51,7 @@ class _Evaluated(patsy.LookupFactor):  # type: ignore[misc]
 
 def design_matrix(terms: Sum, scope: Scope, has_constant: bool) -> tuple[Array, list[Column]]:
     if not terms.terms:
-        return np.ones((len(scope.frame), 1)), [INTERCEPT]
+        return np.ones((len(scope.frame), int(terms.intercept))), [INTERCEPT] * terms.intercept
     whole = scope.learn(
         scope.at(WHOLE_SPLINES).place, lambda: _whole_splines(terms, scope, has_constant)
     )

@@ -53,8 +53,8 @@ def visible(text: str) -> str:
 def require_column(name: object, columns: Collection[str]) -> str:
     if not isinstance(name, str):
         raise InputError(
-            f"trials=, freq_weights= and by= take the name of a column, not {type(name).__name__}. "
-            "Put the values into the data as one column."
+            "trials=, freq_weights=, event=, se= and by= take the name of a column, not "
+            f"{type(name).__name__}. Put the values into the data as one column."
         )
     if name not in columns:
         raise InputError(f"The data has no column {name!r}." + column_hint(name, columns))

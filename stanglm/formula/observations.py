@@ -1,6 +1,7 @@
 """The outcomes as plain arrays, with no trace of pandas."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +16,26 @@ class Response:
     y: Array
     trials: Array
     copies: Array
+    censored: Array  # 1 where the outcome is y or more, -1 where it is y or less, and else 0
+
+    @classmethod
+    def of(cls, y: Array, trials: Any = 1.0, copies: Any = 1.0) -> "Response":
+        """With a pattern for each row, and no censoring."""
+        return cls(np.arange(len(y)), *np.broadcast_arrays(y, trials, copies, 0.0))
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> "Response":
-        return Response(self.pattern[rows], self.y[rows], self.trials[rows], self.copies[rows])
+        return Response(*(values[rows] for values in vars(self).values()))
 
-    def totals(self, values: Array, n_patterns: int) -> Array:
+    def totals(self, values: Array | float, n_patterns: int) -> Array:
         """Values summed over all copies of the rows that share their predictors."""
         return np.bincount(self.pattern, self.copies * values, n_patterns).astype(float)
 
     def merged(self) -> tuple["Response", Array]:
         """Rows that are the same in every respect, counted, and which of them each row is."""
-        first, place = distinct_rows([self.pattern, self.y, self.trials], len(self))
+        first, place = distinct_rows([self.pattern, self.y, self.trials, self.censored], len(self))
         if len(first) == len(self):
             return self, place
         return replace(self.take(first), copies=np.bincount(place, self.copies)), place

@@ -102,8 +102,9 @@ def parse_formula(given: object, columns: Collection[str], further: Collection[s
     for terms in (*fixed, *(group.effects for group in formula.groups)):
         if terms.intercept and ["Intercept"] in [[e.code for e in term] for term in terms.terms]:
             raise InputError("The column 'Intercept' repeats the intercept. Remove it, or add 0 +.")
-    for text, terms in zip(texts, fixed, strict=True):
-        if not terms.intercept and not terms.terms:
+    for text, (name, side) in zip(texts, formula.sides.items(), strict=True):
+        is_known = name != MEAN and side.offsets
+        if not side.fixed.intercept and not side.fixed.terms and not is_known:
             raise InputError(f"{text!r} has no coefficient. Keep the intercept, or add a term.")
     return formula
 

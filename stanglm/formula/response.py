@@ -1,14 +1,25 @@
-"""The response as numbers, with its trials and frequency weights."""
+"""The response as numbers, with its trials, frequency weights and censoring."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanglm.common.arrays import Array
 from stanglm.errors import InputError, listing
-from stanglm.formula.cleaning import TRUTH, VOCABULARIES, as_labels, label_of, loose
-from stanglm.formula.evaluation import Factor, Scope
+from stanglm.formula.cleaning import (
+    TRUTH,
+    VOCABULARIES,
+    as_labels,
+    in_numerical_order,
+    label_of,
+    loose,
+)
+from stanglm.formula.evaluation import Factor, Scope, with_levels
 from stanglm.formula.expressions import Expression
-from stanglm.formula.frames import ResponseOptions, require_counts
+from stanglm.formula.frames import FOR_LABELS, ResponseOptions, require_counts
+
+LEVELS = "the response's levels"  # in the design's state
 
 
 def trials_and_copies(frame: pd.DataFrame, options: ResponseOptions) -> tuple[Array, Array]:
@@ -29,22 +40,33 @@ def response_values(
     expression: Expression, scope: Scope, options: ResponseOptions
 ) -> tuple[Array, str | None]:
     """The response, and for a binary one the label that counts as success."""
-    if not options.binomial and (options.trials is not None or options.success is not None):
-        raise InputError('trials= and success= belong to family="binomial".')
     if options.trials is not None and options.success is not None:
         raise InputError("With trials= the response counts the successes. Leave out success=.")
     value = scope.evaluate(expression)
     if not isinstance(value, Factor) and value.ndim > 1:
         raise InputError(f"The response {expression.code!r} must be one column.")
-    if options.binomial and options.trials is None:
+    if options.categories or (options.binomial and options.trials is None):
         labels = value.labels if isinstance(value, Factor) else as_labels(value)
-        return _binary(expression.code, labels.remove_unused_categories(), options.success)
+        if not options.categories:
+            return _binary(expression.code, labels.remove_unused_categories(), options.success)
+        levels = scope.learn(LEVELS, lambda: _levels(expression, labels, options))
+        return with_levels(expression.code, labels, levels).codes.astype(float), None
     if isinstance(value, Factor):
         raise InputError(
             f"The response {expression.code!r} must hold numbers, but has "
-            f'{listing(value.labels.categories)}. For two outcomes, use family="binomial".'
+            f"{listing(value.labels.categories)}.{FOR_LABELS}"
         )
     return value, None
+
+
+def _levels(expression: Expression, labels: pd.Categorical, options: ResponseOptions) -> Any:
+    """An ordinal level that is declared is kept, even if it never occurs."""
+    if options.categories != "ordered":
+        return labels.remove_unused_categories().categories.tolist()
+    declared = any(k.arg == "levels" for call in expression.calls("C") for k in call.keywords)
+    if not declared and not expression.is_column:
+        labels = in_numerical_order(expression.code, labels.remove_unused_categories())
+    return labels.categories.tolist()
 
 
 def _binary(name: str, labels: pd.Categorical, success: object) -> tuple[Array, str]:
@@ -59,7 +81,8 @@ def _binary(name: str, labels: pd.Categorical, success: object) -> tuple[Array, 
     elif len(set(keys)) > 2:
         raise InputError(
             f"A binary response has two outcomes, but {name!r} has {listing(levels)}. For "
-            'successes out of n give trials="n"; for counts or measurements choose a family=; '
+            'successes out of n give trials="n"; for more levels use family="ordinal" or '
+            '"categorical"; for counts or measurements choose a family=; '
             f"for one outcome against the rest write I({name} == ...)."
         )
     elif success is None or wanted not in keys:

@@ -10,13 +10,17 @@ from stanglm.formula.parsing import MEAN
 from stanglm.model.statement import Model
 from stanglm.priors.distributions import (
     LKJ,
-    Exponential,
+    Beta,
+    Cauchy,
     Flat,
+    Laplace,
     MultivariateNormal,
     Normal,
     Stated,
+    StudentT,
     Univariate,
 )
+from stanglm.terms.term import sets_of
 
 PriorSpec: TypeAlias = str | Stated | Mapping[str, Stated] | None
 
@@ -24,7 +28,9 @@ NAMED_PRIORS = {"uninformative": Normal(0, 100), "informative": Normal(0, 1)}
 
 
 def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
-    of_mean, (coefficients, scales, _, _) = model.columns[MEAN].names[0], model.layout.blocks
+    first = [t for t in model.columns.values() if t.parameter == MEAN or t.level is not None]
+    of_mean = [name for term in first for name in term.names.coefficients]
+    coefficients, scales, _, _ = model.layout.blocks
     if isinstance(spec, str):
         require_choice("prior", spec, NAMED_PRIORS)
         return dict.fromkeys(of_mean, NAMED_PRIORS[spec])
@@ -34,9 +40,9 @@ def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
         spec = {} if spec is None else {"*": spec}
 
     # From the widest key to the narrowest, so that the narrowest wins.
-    covered = {"*": [name for name in of_mean if name != "Intercept"]}
-    for columns in model.columns.values():
-        covered |= columns.sets
+    intercepts = {f"{term.prefix}Intercept" for term in first}
+    covered = {"*": [name for name in of_mean if name not in intercepts]}
+    covered |= sets_of(model.fixed)
     covered |= {name: [name] for name in coefficients + scales}
     for term in model.terms:
         covered |= dict.fromkeys(term.names.correlations, term.names.correlations)
@@ -48,6 +54,11 @@ def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
             raise InputError(
                 f"The prior names {key!r}, which is no parameter or term of this model. The "
                 f"names are {listing(covered, 40)}."
+            )
+        if known == "cut" and model.family.n_cuts and "cut" in model.columns[MEAN].sets:
+            raise InputError(
+                "The key 'cut' could mean the cuts or the column. Rename the column, or name each "
+                "parameter."
             )
         if known in given:
             raise InputError(f"The prior names {known!r} twice, once as {key!r}. Keep one.")
@@ -73,11 +84,18 @@ def _check_suits(key: str, prior: object, model: Model) -> None:
         suits, example = isinstance(prior, LKJ), "LKJ(2)"
     elif key in model.layout.blocks.scales:
         flat_sd = isinstance(prior, Flat) and key not in model.family.parameters
-        suits, example = isinstance(prior, Univariate) and not flat_sd, "Exponential(1)"
+        suits = isinstance(prior, Univariate) and not flat_sd and not isinstance(prior, Beta)
+        example = "Exponential(1)"
+    elif key not in model.columns and (
+        usual := getattr(model.family.parameters.get(key), "prior", None)
+    ):
+        shapes = "flat", usual.form_on_link.shape
+        suits = isinstance(prior, Univariate) and prior.form_on_link.shape in shapes
+        example = str(usual)
     else:
-        suits = isinstance(prior, Univariate | MultivariateNormal) and not isinstance(
-            prior, Exponential
-        )
+        is_cut = key in ("cut", *model.family.parameters) and model.family.n_cuts
+        joint = isinstance(prior, MultivariateNormal) and not is_cut
+        suits = joint or isinstance(prior, Normal | StudentT | Cauchy | Laplace | Flat)
         example = "Normal(0, 1)"
     if not suits:
         target = "a coefficient" if key == "*" else repr(key)

@@ -18,6 +18,7 @@ from stanglm.terms.columns import Columns
 from stanglm.terms.groups import Groups
 from stanglm.terms.offset import offset_of
 from stanglm.terms.random_effects import RandomEffects
+from stanglm.terms.scalar import Scalar
 from stanglm.terms.term import Blocks, Point, Term, of_kind
 
 CACHED_CELLS = 32_768  # a block of linear predictors that stays in the processor's cache
@@ -35,6 +36,7 @@ class Model:
     terms: tuple[Term, ...]
     layout: Layout
     response: Response
+    ties: Array | None = None  # from what each term's prior would be on alone, to what it is on
 
     @property
     def n_patterns(self) -> int:
@@ -55,13 +57,43 @@ class Model:
         return of_kind(self.terms, Groups)
 
     @cached_property
+    def fixed(self) -> list[Columns | Scalar]:
+        """The terms that hold the coefficients, one at most for each parameter."""
+        return [term for term in self.terms if isinstance(term, Columns | Scalar)]
+
+    @property
+    def n_slopes(self) -> int:
+        """The coefficients of columns, which come before the scalars."""
+        return sum(len(term.columns) for term in self.columns.values())
+
+    @cached_property
+    def cuts(self) -> Array:
+        """Their places among the coefficients. They must rise."""
+        size = len(self.layout.blocks.coefficients)
+        return np.arange(size - self.family.n_cuts, size)
+
+    @property
+    def has_default_cuts(self) -> bool:
+        """That prior is neutral to their spread as a density of the logs of their gaps."""
+        return bool(len(self.cuts) and self.coefficient_prior.shared[self.cuts].all())
+
+    @property
+    def learns_spread(self) -> bool:
+        name = self.family.spread and self.family.spread.name
+        return any(any(term.names) for term in self.terms if term.parameter == name)
+
+    @cached_property
+    def term_basis(self) -> Array:
+        return np.asarray(linalg.block_diag(*(term.prior.basis for term in self.fixed)))
+
+    @cached_property
     def prior_basis(self) -> Array:
         """`coefficient_prior` is on prior_basis @ coefficients."""
-        return np.asarray(linalg.block_diag(*(t.prior.basis for t in self.columns.values())))
+        return self.term_basis if self.ties is None else self.ties @ self.term_basis
 
     @cached_property
     def coefficient_prior(self) -> Independent:
-        return Independent([f for t in self.columns.values() for f in t.prior.independent.forms])
+        return Independent([form for t in self.fixed for form in t.prior.independent.forms])
 
     @cached_property
     def scale_prior(self) -> Independent:
@@ -92,6 +124,11 @@ class Model:
         ]
         return sparse.hstack(parts or [sparse.csr_array((self.n_patterns, 0))], "csr")
 
+    def without_jacobians(self) -> "Model":
+        """Whose density, but for the scales' Jacobian, is that of the reported values."""
+        terms = (t.without_jacobian() if isinstance(t, Scalar) else t for t in self.terms)
+        return replace(self, terms=tuple(terms))
+
     def mean_offset(self, parameter: str, rows: Response) -> float:
         weights = rows.totals(rows.trials, self.n_patterns) + 1e-300
         return float(np.average(offset_of(self.terms, parameter), weights=weights))
@@ -121,13 +158,26 @@ class Model:
 
     def log_density(self, point: Point) -> Array:
         """The log posterior, up to a constant."""
-        prior = sum(term.log_prior(self.layout.part(point, term)) for term in self.terms)
-        return np.asarray(prior + self.log_likelihood(point))
+        prior = self.coefficient_prior
+        total = prior.log_density(prior.standardise(point.coefficients @ self.prior_basis.T))
+        total += sum(t.log_prior(self.layout.part(point, t)) for t in self.terms if t.names.scales)
+        total += self.log_likelihood(point)
+        if len(self.cuts) > 1:
+            total[(np.diff(point.coefficients[:, self.cuts]) <= 0).any(axis=1)] = -np.inf
+        return total
 
     def report(self, point: Point) -> Array:
         """The values of `layout.names` at these points."""
         parts = [term.report(self.layout.part(point, term)) for term in self.terms]
         return np.hstack([*chain(*zip(*parts, strict=True))])
+
+    def coefficients(self, values: Array) -> Array:
+        """Unconstrained, from reported values."""
+        coefficients = self.layout.split(values).coefficients.copy()
+        for term in of_kind(self.terms, Scalar):
+            span = self.layout.spans(term).coefficients
+            coefficients[..., span] = term.link.forward(coefficients[..., span])
+        return coefficients
 
     @cached_property
     def _row_blocks(self) -> list[tuple[list[Term], Response]]:

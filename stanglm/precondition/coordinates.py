@@ -9,6 +9,7 @@ from scipy import sparse
 
 from stanglm.common.arrays import Array, triangular_inverse
 from stanglm.model.statement import Model
+from stanglm.precondition.bend import Bend
 from stanglm.precondition.hypers import Hypers
 from stanglm.terms.term import Blocks, Point
 
@@ -17,8 +18,9 @@ from stanglm.terms.term import Blocks, Point
 class Coordinates:
     """A position (z, t, e) stands for
 
-        hyper = hyper_mode + shift,                          shift = hyper_whitening @ t
-        coefficients = mode + whitening @ b + lift @ shift,  b = drift @ shift + spread(shift) * z
+        hyper = hyper_mode + shift,  shift = hyper_whitening @ t
+        coefficients = mode + bend(whitening @ b) + lift @ shift
+        b = drift @ shift + spread(shift) * z
 
     and for effects that have, term by term, their approximate conditional mean and variance.
     """
@@ -37,6 +39,7 @@ class Coordinates:
     pull_map: Array  # how the pull falls as b rises
     pull_lift: Array  # and as each level does
     coupling: sparse.csr_array
+    bend: Bend
 
     @property
     def model(self) -> Model:
@@ -69,15 +72,17 @@ class Coordinates:
         """The points at these positions, and the log Jacobian up to a constant."""
         (z, t, e), hypers = self.split(position), self.hypers
         if not t.shape[1]:
-            return Blocks(self.mode + z @ self.whitening.T, t, t, e), np.zeros(len(z))
+            moved, log_jacobian = self.bend.applied(z @ self.whitening.T)
+            return Blocks(self.mode + moved, t, t, e), log_jacobian
         b, shift, log_jacobian = self._whitened(z, t)
         effects = np.zeros_like(e)
         for span, pull, root in self._conditionals(b, shift, effects):
             standard = _multiply(root, pull) + e[:, span].reshape(pull.shape)
             effects[:, span] = _multiply(root.swapaxes(2, 3), standard).reshape(len(z), -1)
             log_jacobian += np.log(np.diagonal(root, axis1=2, axis2=3)).sum(axis=(1, 2))
-        moved = b @ self.whitening.T + shift[:, : hypers.n_levels] @ hypers.lift.T
-        return hypers.point(self.mode + moved, self.hyper_mode + shift, effects), log_jacobian
+        moved, of_bend = self.bend.applied(b @ self.whitening.T)
+        moved += self.mode + shift[:, : hypers.n_levels] @ hypers.lift.T
+        return hypers.point(moved, self.hyper_mode + shift, effects), log_jacobian + of_bend
 
     def position_of(self, point: Point) -> Array:
         """The inverse of `point`, but for rounding in the coefficients."""
@@ -88,7 +93,8 @@ class Coordinates:
         """spread(shift) * z, and t."""
         shift = self.hypers.of(point) - self.hyper_mode
         square = np.hstack([self.whitening, self.hypers.lift])
-        b = np.linalg.solve(square, (point.coefficients - self.mode).T)[: len(self.drift)].T
+        moved = self.bend.undone(point.coefficients - self.mode)
+        b = np.linalg.solve(square, moved.T)[: len(self.drift)].T
         return b - shift @ self.drift.T, np.linalg.solve(self.hyper_whitening, shift.T).T
 
     def with_effects(self, position: Array, effects: Array) -> Array:

@@ -16,15 +16,19 @@ def refuse_exact_fit(solver: ModeSolver, mode: Mode, strict: bool = False) -> bo
     Those make a spike in the joint density alone, which is refused only if `strict`.
     """
     family, rows = solver.model.family, solver.model.observations
-    if not len(rows) or not (least := family.least_scale(rows)):
+    if not len(rows) or not solver.model.learns_spread or not (least := family.least_scale(rows)):
         return False
-    eta, power = solver.eta(mode.gamma, mode.effects, mode.hyper), family.further[0].power
-    if eta[1].max() < power * np.log(least) and np.isfinite(mode.log_density):
+    eta = solver.eta(mode.gamma, mode.effects, mode.hyper)
+    log_scale = np.broadcast_to(eta[1] / family.further[0].power, len(rows))
+    log_scale = np.where(family.is_mass(rows), np.nan, log_scale)  # those have no say in it
+    if (widest := np.fmax.reduce(log_scale)) < np.log(least) and np.isfinite(mode.log_density):
         raise InputError(
-            "The model fits the response exactly, so its spread cannot be estimated. Remove the "
-            "predictor that it was computed from, or the groups within which it is constant."
+            "The model fits the response exactly in all or most rows, so its spread cannot be "
+            "estimated. Remove the predictor that it was computed from, or the groups within which "
+            "it is constant. If most rows share one value, see censor_at= and the hurdle and "
+            "ordinal families; for tiny proportions, see the gamma."
         )
-    if not (tiny := eta[1] < eta[1].max() + power * TINY).any():
+    if not (tiny := log_scale < widest + TINY).any():
         return False
     score, weight = family.mean_derivatives(rows, eta)
     if not (score**2 < 1e-3 * weight)[tiny].all():  # a residual is there to hold it up
@@ -37,9 +41,10 @@ def refuse_exact_fit(solver: ModeSolver, mode: Mode, strict: bool = False) -> bo
 
 def refuse_lone_rows(solver: ModeSolver, mode: Mode) -> None:
     """Those with a mean and a spread of their own, of which they say nothing."""
-    family, rows, size = solver.model.family, solver.model.observations, solver.model.n_patterns
-    if solver.is_coupled and len(rows) and not family.discrete:
-        sd = np.linalg.norm(solver.X[size:] @ mode.root, axis=1) / family.further[0].power
+    family, rows = solver.model.family, solver.model.observations
+    if solver.spread_varies and len(rows) and not family.discrete:
+        sd = np.linalg.norm(solver.X[solver.cells.spans[1]] @ mode.root, axis=1)
+        sd /= abs(family.further[0].power)
         if (lone := ((solver.leverage(mode) > 0.9) & (sd > WIDEST_FUNNEL))[rows.pattern]).any():
             _refuse_rows(solver, lone)
 

@@ -8,24 +8,24 @@ from scipy import sparse
 
 from stanglm.common.arrays import Array
 from stanglm.formula.parsing import MEAN
-from stanglm.model.statement import Model
+from stanglm.precondition.cells import Cells, Weights
 
 
 class GroupCurvature:
     """Z' W Z plus the prior precision of the effects."""
 
     def __init__(
-        self, model: Model, Z: sparse.csr_array, weights: Array, precisions: list[Array]
+        self, cells: Cells, Z: sparse.csr_array, weights: Weights, precisions: list[Array]
     ) -> None:
-        self.Z, self.weights, self.precisions = Z, weights, precisions
-        self.terms = [(term, model.layout.spans(term).effects) for term in model.random]
-        self.is_linked = len({term.parameter for term in model.random}) < len(model.random)
-        by_parameter = dict(zip(model.columns, weights, strict=True))
-        self.own_blocks = [t.information(by_parameter[t.parameter]) for t in model.random]
+        self.Z, self.weights, self.precisions, random = Z, weights, precisions, cells.model.random
+        self.terms = [(term, cells.model.layout.spans(term).effects) for term in random]
+        n_apart = len({term.parameter for term in random}) if weights.between is None else 1
+        self.is_linked = n_apart < len(random)
+        self.own_blocks = [t.information(weights.own[cells.of(t.parameter)]) for t in random]
 
     @cached_property
     def information(self) -> sparse.csr_array:
-        return sparse.csr_array(self.Z.T @ self.Z.multiply(self.weights.reshape(-1, 1)))
+        return sparse.csr_array(self.Z.T @ self.weights.times(self.Z))
 
     def times(self, blocks: list[Array], vectors: Array) -> Array:
         """A block-diagonal matrix, given by term as (q, q) or (groups, q, q), times columns."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from stanglm.common.arrays import Array
+from stanglm.precondition.bend import Bend
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.exact_fit import refuse_exact_fit
 from stanglm.precondition.marginal import DELTA, Marginal
@@ -64,11 +65,10 @@ def coordinates_at(marginal: Marginal) -> Coordinates:
         means = np.column_stack([mode.effects, mode.effects_map @ root, solver.level_map(mode)[0]])
         pulls = mode.groups.times(mode.groups.conditional_precisions, means) + coupling @ means
         if hypers.spreads and mode.weight.any():
-            up, down = (side.weight.sum(axis=1) + 1e-300 for side in sides[0])
-            slopes_of = dict(
-                zip(solver.model.columns, np.log(up / down) / (2 * DELTA), strict=True)
-            )
-            slope[:] = [slopes_of[term.parameter] for term in solver.model.random]
+            for k, term in enumerate(solver.model.random):
+                cells = solver.cells.of(term.parameter)
+                up, down = (side.weight[cells].sum() + 1e-300 for side in sides[0])
+                slope[k] = np.log(up / down) / (2 * DELTA)
     return Coordinates(
         hypers=hypers,
         mode=solver.point(mode).coefficients[0],
@@ -84,4 +84,5 @@ def coordinates_at(marginal: Marginal) -> Coordinates:
         pull_map=pulls[:, 1 : 1 + size],
         pull_lift=pulls[:, 1 + size :],
         coupling=coupling,
+        bend=Bend.at(solver.model, solver.point(mode).coefficients[0]),
     )

@@ -1,18 +1,22 @@
 """Newton's method for the coefficients and group effects, at given hyperparameters."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
+from stanglm import limits
 from stanglm.common.arrays import Array, triangular_inverse
 from stanglm.common.moments import gram, triangular_factor
 from stanglm.families.family import STEP, Eta, moved
+from stanglm.formula.observations import Response
+from stanglm.precondition.cells import Cells
 from stanglm.precondition.group_curvature import GroupCurvature
 from stanglm.precondition.hypers import Hypers
+from stanglm.terms.columns import Columns
 from stanglm.terms.offset import offset_of
 from stanglm.terms.term import Point
 
@@ -27,7 +31,7 @@ class Mode:
     effects: Array
     log_density: float
     precision: Array  # of gamma, with the effects integrated out
-    weight: Array  # (parameters with a formula, distinct rows)
+    weight: Array  # of each cell
     groups: GroupCurvature | None
     effects_map: Array  # how the effects fall as gamma rises
 
@@ -56,48 +60,74 @@ class Mode:
 
 class ModeSolver:
     """Works on gamma, where X @ basis is well conditioned and `basis` spans the coefficients that
-    are no hyperparameter. The parameters that have a formula are stacked, one above another."""
+    are no hyperparameter. X has a row for each of the `cells`."""
 
     def __init__(self, hypers: Hypers, hyper: Array, marginal: bool = False) -> None:
         self.hypers, self.model, self.rounding = hypers, hypers.model, BLUNT
-        self.is_coupled = len(hypers.model.columns) > 1  # the mean, with another formula
-        self.tilts = marginal and self.is_coupled
         model, family, rows = hypers.model, hypers.model.family, hypers.model.observations
-        terms, prior, size = model.columns.values(), model.coefficient_prior, model.n_patterns
-        self.stacked = [*map(family.place, model.columns)]
+        self.cells, prior = Cells(model), model.coefficient_prior
+        self.spread_varies = model.learns_spread and family.further[0].name in model.columns
+        self.tilts = marginal and self.spread_varies
+        # The Jacobian of the logs of the gaps between cuts.
+        self.barrier = float(marginal or model.has_default_cuts)
+
         rough = [family.rough_eta(rows), *(hypers.reach[1:] @ hyper)[:, None]]
+        for name, centre in family.centres(rows).items():
+            rough[family.place(name)] += centre
         score, weight = family.mean_derivatives(rows, rough)
-        weights = [weight, *[np.ones(len(rows))] * (len(terms) - 1)]
-        roots = (
-            np.sqrt(rows.copies @ w) * t.moments.uncentred_root
-            for t, w in zip(terms, weights, strict=True)
-        )
+        weights = [self.cells.totals(np.ones(1) if k else weight, k) for k in self.cells.spans]
+        pairs = zip(model.fixed, weights, strict=True)
+        roots = linalg.block_diag(*(np.sqrt(w.sum()) * t.moments.uncentred_root for t, w in pairs))
         prior_rows = model.prior_basis / prior.scale[:, None]
-        stacked = np.vstack([linalg.block_diag(*roots), prior_rows[~prior.flat]]) @ hypers.inner
+        stacked = np.vstack([roots, prior_rows[~prior.flat]]) @ hypers.inner
         self.basis = hypers.inner @ np.linalg.inv(triangular_factor(stacked))
-        self.X, self.offset = np.empty((len(terms) * size, self.basis.shape[1])), []
-        for term, part in zip(terms, np.split(self.X, len(terms)), strict=True):
-            span = model.layout.spans(term).coefficients
-            np.matmul(term.X, self.basis[span], out=part)
-            self.offset.append(
-                offset_of(model.terms, term.parameter) + term.X @ hypers.origin[span]
-            )
-        if model.random:
-            self.Z = sparse.vstack([model.effects_matrix(name) for name in model.columns], "csr")
         self.prior_map, self.prior_lift = prior_rows @ self.basis, prior_rows @ hypers.lift
         self.prior_shift = prior.loc / prior.scale - prior_rows @ hypers.origin
+        self.gap_map = np.diff(self.basis[model.cuts], axis=0)
+        self._lay_out()
 
-        # The usual first step of a GLM fit, unless the prior's centre is a better start.
-        working = weight * (rough[0] - self.offset[0][rows.pattern]) + score
-        proper = self.prior_map[~prior.flat]
+        pulls = [self.cells.totals(weight * rough[0] + score, 0)]
+        for k, w in zip(list(self.cells.spans)[1:], weights[1:], strict=True):
+            pulls.append(w * rough[k] * (k not in hypers.spreads))  # a spread's is in `hyper`
         centre = -self.standard(np.zeros(self.X.shape[1]), hyper)[~prior.flat]
-        curvature = gram(self.X, np.hstack([rows.totals(w, size) for w in weights]))
-        pull = self.X[:size].T @ rows.totals(working, size)
-        self.prior_centre = np.linalg.lstsq(proper, centre)[0]
-        root = inverse_root(curvature + proper.T @ proper)
-        both = root @ ((pull + proper.T @ centre) @ root)
-        effects, starts = np.zeros(len(model.layout.blocks.effects)), (both, self.prior_centre)
+        self.prior_centre = np.linalg.lstsq(self.prior_map[~prior.flat], centre)[0]
+        starts = [self._first_step(np.hstack(weights), np.hstack(pulls), centre), self.prior_centre]
+        if len(model.cuts):  # either may have them out of order
+            plain = np.zeros(len(self.basis))
+            plain[model.cuts] = np.hstack(rough[-len(model.cuts) :])
+            plain[model.cuts] += self.offset[self.cells.spans[0]].mean()
+            starts.append(np.linalg.lstsq(self.basis, plain)[0])
+        effects = np.zeros(len(model.layout.blocks.effects))
         self.start = max(starts, key=lambda gamma: self.log_density(gamma, effects, hyper)), effects
+
+    def _first_step(self, weight: Array, pull: Array, centre: Array) -> Array:
+        """That of a GLM fit, with each proper prior as one more row."""
+        proper = self.prior_map[~self.model.coefficient_prior.flat]
+        root = inverse_root(gram(self.X, weight) + proper.T @ proper)
+        gradient = (pull - weight * self.offset) @ self.X + proper.T @ centre
+        return np.asarray(root @ (gradient @ root))
+
+    def _lay_out(self) -> None:
+        """The matrices that lead to the cells, and the part of those that is known."""
+        model, size, width = self.model, sum(self.cells.sizes), self.basis.shape[1]
+        what, remedy = "Distinct rows times predictors times coefficients", "Use fewer of one."
+        limits.require_within(limits.ARRAY_CELLS, size * width, what, remedy)
+        self.X, self.offset = np.empty((size, width)), np.zeros(size)
+        for term, cells in zip(model.fixed, self.cells.spans.values(), strict=True):
+            span = model.layout.spans(term).coefficients
+            np.matmul(term.design, self.basis[span], out=self.X[cells])
+            if isinstance(term, Columns):
+                known = offset_of(model.terms, term.parameter)
+                self.offset[cells] = known + term.X @ self.hypers.origin[span]
+        if model.random:
+            self.Z = sparse.vstack([model.effects_matrix(name) for name in model.columns], "csr")
+            self.Z.resize((size, self.Z.shape[1]))
+
+    def given(self, rows: Response) -> "ModeSolver":
+        other = copy(self)
+        other.model = replace(self.model, response=rows)
+        other.cells = Cells(other.model)
+        return other
 
     def widened(self, factors: Array) -> "ModeSolver":
         """With each coefficient's prior this many times as wide."""
@@ -122,9 +152,12 @@ class ModeSolver:
     def eta(self, gamma: Array, effects: Array, hyper: Array) -> Eta:
         """Of the observations."""
         eta = list((self.hypers.reach @ hyper)[:, None])
-        parts = self._varying(gamma, effects).reshape(len(self.stacked), -1)
-        for k, part, offset in zip(self.stacked, parts, self.offset, strict=True):
-            eta[k] = (part + offset)[self.model.observations.pattern] + eta[k]
+        cells, pattern = (
+            self._varying(gamma, effects) + self.offset,
+            self.model.observations.pattern,
+        )
+        for (k, span), term in zip(self.cells.spans.items(), self.model.fixed, strict=True):
+            eta[k] = eta[k] + (cells[span][pattern] if isinstance(term, Columns) else cells[span])
         return eta
 
     def log_density(self, gamma: Array, effects: Array, hyper: Array) -> float:
@@ -135,6 +168,8 @@ class ModeSolver:
             total += model.coefficient_prior.log_density(self.standard(gamma, hyper), self.rounding)
             for term in (term for term in model.terms if term.names.scales):
                 total += term.log_prior(model.layout.part(point, term))[0]
+            if len(self.gap_map):
+                total += self.barrier * np.log(self.gap_map @ gamma).sum()
         return float(total) if np.isfinite(total) else -np.inf
 
     def hyper_log_prior(self, gamma: Array, hyper: Array) -> Array:
@@ -149,12 +184,6 @@ class ModeSolver:
         lifted = hyper[..., : self.hypers.n_levels] @ self.prior_lift.T
         return np.asarray(self.prior_map @ gamma - self.prior_shift + lifted)
 
-    def derivatives(self, gamma: Array, effects: Array, hyper: Array) -> Array:
-        """The score and the weight of each distinct row, stacked."""
-        model, rows, eta = self.model, self.model.observations, self.eta(gamma, effects, hyper)
-        pairs = zip(*(model.family.derivatives(rows, eta, k) for k in self.stacked), strict=True)
-        return np.array([[rows.totals(v, model.n_patterns) for v in pair] for pair in pairs])
-
     def solve(self, hyper: Array, near: Mode | None = None, tolerance: float = 1e-9) -> Mode:
         gamma, effects = (near.gamma, near.effects) if near else self.start
         model = self.model
@@ -164,29 +193,27 @@ class ModeSolver:
         tilt: Any = self.tilt(near) if near and self.tilts else 0.0
         pace, last = 1.0, np.zeros(len(self.X) - model.n_patterns)
         for iteration in range(40 if self.tilts else 300):
-            scores, weights = self.derivatives(gamma, effects, hyper)
-            score, weight = scores.ravel() + tilt, weights.ravel()
-            standard = self.standard(gamma, hyper)
-            prior_weight = model.coefficient_prior.precision(standard, self.rounding)
-            gradient = self.X.T @ score - self.prior_map.T @ (prior_weight * standard)
-            precision = gram(self.X, weight) + gram(self.prior_map, prior_weight)
+            score, weights = self.cells.derivatives(self.eta(gamma, effects, hyper))
+            score += tilt
+            gradient, precision = self._of_the_prior(gamma, hyper)
+            gradient, precision = gradient + self.X.T @ score, precision + weights.gram(self.X)
             groups, effects_map, alone, gain = None, np.zeros((0, len(gamma))), effects, 0.0
             if precisions:
-                groups = GroupCurvature(model, self.Z, weights, precisions)
+                groups = GroupCurvature(self.cells, self.Z, weights, precisions)
                 pull = self.Z.T @ score - groups.times(precisions, effects)
-                cross = self.Z.T @ (weight[:, None] * self.X)
+                cross = self.Z.T @ weights.times(self.X)
                 solved = groups.solve(np.column_stack([pull, cross]))
                 alone, effects_map = solved[:, 0], solved[:, 1:]
                 gradient, precision = gradient - cross.T @ alone, precision - cross.T @ effects_map
                 gain = float(pull @ alone)
-            mode = Mode(hyper, gamma, effects, value, precision, weights, groups, effects_map)
+            mode = Mode(hyper, gamma, effects, value, precision, weights.own, groups, effects_map)
             step = mode.root @ (gradient @ mode.root)
             gain += gradient @ step
             if not gain > tolerance and (iteration or not self.tilts):
                 break
             move = alone - effects_map @ step
             bonus, longest = 0, 1.0
-            if self.is_coupled:
+            if len(last) and not model.family.categories:  # for which a step of any length is safe
                 # The tilt lags a step behind, so long steps in a spread could swing for ever.
                 change = self._varying(step, move)
                 bonus, further = np.sum(tilt * change), change[model.n_patterns :]
@@ -204,14 +231,25 @@ class ModeSolver:
             tilt = self.tilt(mode) if self.tilts else tilt
         return mode
 
+    def _of_the_prior(self, gamma: Array, hyper: Array) -> tuple[Array, Array]:
+        """Its gradient and precision."""
+        prior, standard = self.model.coefficient_prior, self.standard(gamma, hyper)
+        gradient = -self.prior_map.T @ prior.pull(standard, self.rounding)
+        precision = gram(self.prior_map, prior.precision(standard, self.rounding))
+        if len(self.gap_map):
+            slopes = self.barrier * self.gap_map / (self.gap_map @ gamma)[:, None]
+            return gradient + slopes.sum(axis=0), precision + slopes.T @ slopes
+        return gradient, precision
+
     def level_map(self, mode: Mode) -> tuple[Array, Array]:
         """How the effects fall as each level rises, and the share of its information they take."""
-        reach = self.hypers.reach[self.stacked, None, : self.hypers.n_levels]
-        if not (mode.groups and reach.size):
-            return np.zeros((len(mode.effects), reach.shape[2])), np.zeros(reach.shape[2])
-        weighted = reach * mode.weight[..., None]
-        fall = mode.groups.solve(cross := self.Z.T @ np.concatenate(weighted))
-        return fall, np.sum(cross * fall, axis=0) / (np.sum(reach * weighted, axis=(0, 1)) + 1e-300)
+        count = self.hypers.n_levels
+        if not (mode.groups and count):
+            return np.zeros((len(mode.effects), count)), np.zeros(count)
+        reach = np.repeat(self.hypers.reach[list(self.cells.spans), :count], self.cells.sizes, 0)
+        weighted = reach * mode.weight[:, None]
+        fall = mode.groups.solve(cross := self.Z.T @ weighted)
+        return fall, np.sum(cross * fall, axis=0) / (np.sum(reach * weighted, axis=0) + 1e-300)
 
     def _varying(self, gamma: Array, effects: Array) -> Array:
         return np.asarray(self.X @ gamma + self.Z @ effects if len(effects) else self.X @ gamma)
@@ -221,20 +259,22 @@ class ModeSolver:
         net = self.X - self.Z @ mode.effects_map if mode.groups else self.X
         variance = np.square(net[: self.model.n_patterns] @ mode.root).sum(axis=1)
         variance += mode.groups.row_variance() if mode.groups else 0
-        return np.asarray(np.minimum(mode.weight[0] * variance, 1))
+        return np.asarray(np.minimum(mode.weight[: len(variance)] * variance, 1))
 
     def tilt(self, mode: Mode) -> Array:
-        """What integrating out the mean adds to the score of a further parameter, as in REML.
+        """What integrating out the mean adds to the score of the spread, as in REML.
 
         Without it, a spread would fall to zero in every small group whose mean can fit its rows.
         """
-        family, rows, size = self.model.family, self.model.observations, self.model.n_patterns
-        leverage = self.leverage(mode)
+        family, rows = self.model.family, self.model.observations
         eta, tilt = self.eta(mode.gamma, mode.effects, mode.hyper), np.zeros_like(mode.weight)
-        for row, k in zip(tilt[1:], self.stacked[1:], strict=True):
-            weight = rows.totals(family.mean_derivatives(rows, moved(eta, k, STEP))[1], size)
-            row[:] = leverage * (1 - weight / (mode.weight[0] + 1e-300)) / (2 * STEP)
-        return tilt.ravel()
+        here, there = (
+            self.cells.totals(family.derivatives(rows, at, [0])[1][0, 0], 0)
+            for at in (eta, moved(eta, 1, STEP))
+        )
+        fall = np.clip((here - there) / (here + 1e-300) / STEP, -4, 4)
+        tilt[self.cells.spans[1]] = self.leverage(mode) * fall / 2
+        return tilt
 
 
 def inverse_root(precision: Array) -> Array:

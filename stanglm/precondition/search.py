@@ -4,8 +4,12 @@ At given scales, and under normal, Laplace or flat priors, the log posterior is 
 mode needs other scales, as when a wide sigma explains an outlier or excuses a prior, or else a
 coefficient on the other side of a Student t prior's shoulder. The search starts from both. Where
 a spread has a formula it can excuse any one prior of the mean, so each of those has a shoulder too.
+
+A mixture is not concave: its heavy tails or its extra zeros can excuse any set of rows. So the
+search also starts from fits that excuse half of them, or none.
 """
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,8 +17,10 @@ from dataclasses import replace
 import numpy as np
 
 from stanglm.common.arrays import Array
+from stanglm.common.moments import triangular_factor
 from stanglm.errors import InputError
 from stanglm.families.family import moved
+from stanglm.formula.observations import Response
 from stanglm.formula.parsing import MEAN
 from stanglm.model.statement import Model
 from stanglm.precondition.exact_fit import refuse_exact_fit
@@ -46,6 +52,13 @@ def hills(model: Model, marginal: bool, rng: np.random.Generator | None = None) 
         for _ in range(RANDOM_STARTS if rng else 0):
             assert rng
             search.follow(rng.uniform(low, high), _dispersed(search.solver, first, rng))
+        if model.family.is_mixture and search.found:
+            for rows in _other_rows(search.solver, search.found[0], rng):
+                part = Search(search.solver.given(rows), marginal)
+                with contextlib.suppress(InputError):  # a half may be fitted exactly
+                    part.follow(search.found[0].hyper, search.found[0])
+                for start in part.found:
+                    search.follow(start.hyper, start)
         search.cross_shoulders()
     if not search.found:
         raise InputError(
@@ -107,6 +120,7 @@ class Search:
         return any(
             (np.abs(hyper - other.hyper)[: len(tolerance)] < tolerance).all()
             and np.array_equal(_sides(self.solver, mode), _sides(self.solver, other))
+            and not (self.solver.model.family.is_mixture and _distance(mode, other) > 2)
             for other, tolerance in zip(self.found, self._tolerances, strict=True)
         )
 
@@ -132,7 +146,7 @@ class Search:
         steps = DELTA * np.eye(size, len(mode.hyper))
         around = mode.hyper + np.vstack([steps, -steps, 0 * mode.hyper])
         slope, bend = central_differences(self.solver.hyper_log_prior(mode.gamma, around))
-        jacobian, left_out = hypers.jacobian.clip(1), hypers.jacobian * (not self.marginal)
+        jacobian, left_out = np.abs(hypers.jacobian).clip(1), hypers.jacobian * (not self.marginal)
         up = squares + np.maximum(slope - jacobian, 0) + jacobian - left_out + 1e-9
         down = freedom + np.maximum(jacobian - slope, 0) + 1e-9
         information = up + down + np.abs(bend)
@@ -152,14 +166,38 @@ class Search:
         eta, k = solver.eta(mode.gamma, mode.effects, mode.hyper), self.hypers.spreads[i]
         up, down = (moved(eta, k, step * self.hypers.reach[k, i]) for step in (1e-4, -1e-4))
         slope = (family.log_kernel(rows, up) - family.log_kernel(rows, down)) @ rows.copies / 2e-4
-        growth = np.log(family.variance(up) / family.variance(down))
-        count = np.nan_to_num(growth) @ rows.copies / 4e-4
+        count = family.spread_share(rows, eta) @ rows.copies + 1e-300
         if solver.tilts:  # the count below would take in the spread's own terms
             fitted = solver.tilt(mode).sum() * self.hypers.reach[k, i] * rows.copies.sum() / count
         else:
             fitted = of_effects + len(mode.gamma) - _prior_shares(solver, mode).sum()
         left = max(1 - self.marginal * fitted / rows.copies.sum(), 0)
         return max(count + slope, 0), count * left
+
+
+def _distance(mode: Mode, other: Mode) -> float:
+    """Between their coefficients, in posterior sds."""
+    apart = mode.gamma - other.gamma
+    return float(np.sqrt(abs(apart @ other.precision @ apart)))
+
+
+def _other_rows(
+    solver: ModeSolver, mode: Mode, rng: np.random.Generator | None
+) -> Iterator[Response]:
+    """The rows above the fit, those below it, and those whose predictors are the more ordinary.
+    For counts, also all rows with no zero that could be structural."""
+    model, rows = solver.model, solver.model.observations
+    if model.family.discrete:
+        yield replace(rows, y=rows.y.clip(0.01))
+    eta, X = solver.eta(mode.gamma, mode.effects, mode.hyper), solver.X[solver.cells.spans[0]]
+    residual = rows.y - model.family.mean(eta)
+    remoteness = np.square(X @ np.linalg.pinv(triangular_factor(X), 1e-10)).sum(axis=1)[
+        rows.pattern
+    ]
+    along = [X[rows.pattern] @ rng.normal(size=X.shape[1]) for _ in range(4)] if rng else []
+    for key in (residual, -residual, remoteness, *along):
+        if 2 * len(mode.gamma) < np.sum(half := key <= np.median(key)) < len(rows):
+            yield rows.take(half)
 
 
 def _units(hypers: Hypers, of_mean: float) -> Array:
@@ -175,12 +213,12 @@ def _first_guess(hypers: Hypers) -> Array:
     """The size of each scale that the data suggest, kept within reach of its prior."""
     model, prior, unit = hypers.model, hypers.model.scale_prior, 1.0
     if len(rows := model.observations) and rows.y.min() < rows.y.max():
-        unit = model.family.prior_location(rows)[1]
+        unit = model.family.prior_location(rows)[1] or 1
     levels, guess = np.split(np.log(0.5 * _units(hypers, unit)), [hypers.n_levels])
     if not len(rows):
         centre = np.linalg.solve(model.prior_basis, model.coefficient_prior.loc)
         levels = hypers.reading @ (centre - hypers.origin)
-    reach = np.log(np.maximum(prior.loc, 0) + prior.scale) / prior.power
+    reach = np.log(np.maximum(prior.peak, 0) + prior.scale) / prior.power
     usable = prior.flat | ((guess < np.log(10) + reach) & (len(rows) > 0))
     return hypers.padded(np.r_[levels, np.where(usable, guess, reach)])
 
@@ -203,8 +241,8 @@ def _corners(hypers: Hypers, low: Array, high: Array) -> Iterator[Array]:
     odd = np.eye(size + 1, size, dtype=bool)
     for is_high in np.unique(np.vstack([odd, ~odd]), axis=0) if size else ():
         yield np.where(hypers.padded(is_high), high, low)
-    if (peaked := prior.loc > 0).any():
-        peak = np.log(np.where(peaked, prior.loc, 1)) / prior.power
+    if (peaked := prior.peak > 0).any():
+        peak = np.log(np.where(peaked, prior.peak, 1)) / prior.power
         for rest in (low, high):
             yield hypers.padded(np.r_[rest[:first], np.where(peaked, peak, rest[first:size])])
 
@@ -212,7 +250,9 @@ def _corners(hypers: Hypers, low: Array, high: Array) -> Iterator[Array]:
 def _shoulders(solver: ModeSolver) -> Array:
     """How many scales out each prior may lose its hold, as a t does where it turns convex."""
     prior, of_mean = solver.model.coefficient_prior, solver.model.columns[MEAN]
-    excusable = solver.is_coupled & ~prior.flat & (np.arange(len(prior.df)) < len(of_mean.columns))
+    excusable = (
+        solver.spread_varies & ~prior.flat & (np.arange(len(prior.df)) < len(of_mean.columns))
+    )
     return np.where(prior.student_t, np.sqrt(prior.df), np.where(excusable, STRAINED, np.inf))
 
 
@@ -227,7 +267,7 @@ def _sides(solver: ModeSolver, mode: Mode) -> Array:
     """-1, 0 or 1 for each prior: whether its coefficient is past a shoulder."""
     standard = solver.standard(mode.gamma, mode.hyper)
     past = np.abs(standard) > _shoulders(solver)
-    if solver.is_coupled:  # one that is excused may be far out, and yet be held by its prior
+    if solver.spread_varies:  # one that is excused may be far out, and yet be held by its prior
         past &= _prior_shares(solver, mode) < 0.5
     return np.asarray(np.sign(standard) * past)
 
@@ -263,12 +303,14 @@ def _restarted(solver: ModeSolver, mode: Mode, pinned: Array, freed: Array) -> M
     standard = solver.standard(mode.gamma, mode.hyper)[pinned]
     move = mode.root @ np.linalg.lstsq(spread, -standard)[0]
     start = replace(mode, gamma=mode.gamma + move, effects=mode.effects - mode.effects_map @ move)
-    if not freed.any() and not solver.is_coupled:
+    if (solver.gap_map @ start.gamma <= 0).any():
+        return mode
+    if not freed.any() and not solver.spread_varies:
         return start
     # Wide enough to leave the data their say, but not so wide that separation runs away.
     slack = 30 / np.sqrt(np.maximum(1 - _prior_shares(solver, mode), 1e-12))
     freed = freed | ((_sides(solver, mode) != 0) & ~pinned)
-    if not solver.is_coupled:
+    if not solver.spread_varies:
         return solver.widened(np.where(freed, slack, 1)).solve(mode.hyper, start, ROUGH)
     # The spreads must settle around the coefficients, or they would pull those straight back.
     held = Search(solver.widened(np.where(freed, slack, np.where(pinned, 1e-4, 1))), solver.tilts)

@@ -8,7 +8,7 @@ import numpy as np
 from stanglm.common.arrays import Array
 from stanglm.common.moments import ROUNDING, Moments
 from stanglm.formula.matrix import Column
-from stanglm.priors.distributions import Exponential, Form, Normal, StudentT, Univariate
+from stanglm.priors.distributions import Distribution, Exponential, Form, Normal, StudentT
 
 WIDTH = 2.5
 LEVEL = "mean linear predictor"
@@ -23,16 +23,13 @@ class Reference(NamedTuple):
     unit: float  # of its linear predictor
     widening: float = 1
     df: float | None = None  # makes the priors of its coefficients Student t
-    power: int = 0  # a spread is this power of a scale
-
-    @property
-    def of_scale(self) -> Exponential:
-        return Exponential(np.exp(-self.centre / self.power))
+    # For a further parameter: its prior without a formula, on its predictor and as it is shown.
+    alone: tuple[Form, Distribution] | None = None
 
 
 def default_prior(
     columns: list[Column], moments: Moments, reference: Reference
-) -> tuple[Array, list[tuple[Form, Univariate, str]]]:
+) -> tuple[Array, list[tuple[Form, Distribution, str]]]:
     """A basis, and for each of its rows the prior, as it is used, as shown, and what it is on."""
     size, constant, pivot = len(columns), moments.constant, None
     to_intercept, level = np.eye(size), reference.centre - reference.mean_offset
@@ -49,16 +46,17 @@ def default_prior(
     locs = basis @ moments.reach(level)[0] if pivot is None else np.zeros(size)
     weak = Normal if reference.df is None else partial(StudentT, reference.df)
     width = WIDTH * reference.widening * reference.unit
-    priors: list[tuple[Form, Univariate, str]] = []
+    priors: list[tuple[Form, Distribution, str]] = []
     for row, prior in zip(basis, map(weak, locs, width / sd), strict=True):
         alone = np.count_nonzero(row) == 1
         priors.append((prior.form, prior, "itself" if alone else "centred basis"))
     if pivot is not None:
         basis[pivot] = moments.mean
         priors[pivot] = weak(level, width).form, weak(reference.centre, width), LEVEL
-        if reference.power:  # the prior that the parameter has without a formula
-            form = Form("log_exponential", level, reference.power)
-            priors[pivot] = form, reference.of_scale, "geometric mean"
+        if reference.alone:
+            form, shown = reference.alone
+            target = "geometric mean" if isinstance(shown, Exponential) else "mean predictor"
+            priors[pivot] = form._replace(loc=form.loc - reference.mean_offset), shown, target
     return basis, priors
 
 

@@ -34,22 +34,29 @@ class Form(NamedTuple):
     scale: float = 1
     df: float = 1
     power: float = 1  # a scale's prior is on this power of it
+    second: float = 1  # a beta's b or a gamma's rate, whose first number is `df`
+    has_jacobian: bool = True  # of the link, for those two
 
 
 @dataclass(frozen=True)
 class Univariate(Distribution):
-    shape: ClassVar[str]
+    kind: ClassVar[str]
 
     @property
     def form(self) -> Form:
-        return Form(self.shape, **vars(self))
+        return Form(self.kind, **vars(self))
+
+    @property
+    def form_on_link(self) -> Form:
+        """For a parameter with a limit: on the logit, or on the log of its excess over 1."""
+        return self.form
 
 
 @dataclass(frozen=True)
 class Normal(Univariate):
     """A normal prior. `scale` is the sd."""
 
-    shape = "normal"
+    kind = "normal"
     loc: float
     scale: float
 
@@ -58,7 +65,7 @@ class Normal(Univariate):
 class StudentT(Univariate):
     """A Student t prior with `df` degrees of freedom."""
 
-    shape = "student_t"
+    kind = "student_t"
     df: float
     loc: float
     scale: float
@@ -68,7 +75,7 @@ class StudentT(Univariate):
 class Cauchy(Univariate):
     """A Student t prior with one degree of freedom."""
 
-    shape = "student_t"
+    kind = "student_t"
     loc: float
     scale: float
 
@@ -77,7 +84,7 @@ class Cauchy(Univariate):
 class Laplace(Univariate):
     """A double exponential prior, whose MAP is the lasso."""
 
-    shape = "laplace"
+    kind = "laplace"
     loc: float
     scale: float
 
@@ -86,7 +93,7 @@ class Laplace(Univariate):
 class Flat(Univariate):
     """An improper uniform prior. It is refused where the posterior would be improper too."""
 
-    shape = "flat"
+    kind = "flat"
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,40 @@ class Exponential(Univariate):
 
     @property
     def form(self) -> Form:
-        return Form("laplace", scale=1 / self.rate)  # once it is truncated at zero
+        return Gamma(1, self.rate).form
+
+    @property
+    def form_on_link(self) -> Form:
+        return Gamma(1, self.rate).form_on_link
+
+
+@dataclass(frozen=True)
+class Gamma(Univariate):
+    """A prior for a positive parameter, with mean shape / rate."""
+
+    shape: float
+    rate: float
+
+    @property
+    def form(self) -> Form:
+        """A Laplace that is truncated at zero, times x^(shape - 1)."""
+        return Form("laplace", scale=1 / self.rate, df=self.shape)
+
+    @property
+    def form_on_link(self) -> Form:
+        return Form("log_gamma", df=self.shape, second=self.rate)
+
+
+@dataclass(frozen=True)
+class Beta(Univariate):
+    """A prior for a probability, with mean a / (a + b)."""
+
+    a: float
+    b: float
+
+    @property
+    def form(self) -> Form:
+        return Form("logit_beta", df=self.a, second=self.b)
 
 
 @dataclass(frozen=True)

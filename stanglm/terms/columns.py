@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -44,6 +44,16 @@ class Columns(Term):
             by_term.setdefault(self.prefix + column.term, []).append(name)
         return by_term
 
+    @property
+    def design(self) -> Array:
+        return self.X
+
+    def without(self, count: int) -> Self:
+        """Less its first columns."""
+        return replace(
+            self, X=self.X[:, count:], inputs=self.inputs[count:], columns=self.columns[count:]
+        )
+
     def weighted(self, weights: Array) -> Self:
         return replace(self, moments=column_moments(self.X, weights))
 
@@ -75,7 +85,7 @@ class Columns(Term):
         """Of the prior's basis, with its zeros kept, whatever the columns' sizes."""
         size = self.moments.size
         sized = np.linalg.inv(self.prior.basis / size)
-        sized[np.abs(sized) < 1e-13 * np.abs(sized).max(axis=0)] = 0
+        sized[np.abs(sized) < 1e-13 * np.abs(sized).max(axis=0, initial=0)] = 0
         return np.asarray(sized / size[:, None])
 
     def linear(self, point: Point) -> Array:
@@ -92,11 +102,3 @@ class Columns(Term):
             return eta
 
         return part
-
-    def log_prior(self, point: Point) -> Any:
-        prior = self.prior.independent
-        return prior.log_density(prior.standardise(point.coefficients @ self.prior.basis.T))
-
-    def draw_prior(self, rng: np.random.Generator, count: int) -> Point:
-        drawn = np.linalg.solve(self.prior.basis, self.prior.independent.draw(rng, count).T)
-        return super().draw_prior(rng, count)._replace(coefficients=drawn.T)

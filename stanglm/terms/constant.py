@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from stanglm.common.arrays import Array
 from stanglm.priors.default_prior import Reference
-from stanglm.priors.distributions import Stated, Univariate
+from stanglm.priors.distributions import Exponential, Stated, Univariate
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.terms.term import Blocks, Draws, Point, Term
+
+TARGETS = {1: "itself", 2: "square root", -1: "reciprocal"}  # of the default prior, by power
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,8 +28,9 @@ class Constant(Term):
         if isinstance(prior := stated.get(self.parameter), Univariate):
             form, target, source = prior.form._replace(power=self.power), "itself", "stated"
         else:
-            prior, source = reference.of_scale, "default"
-            form, target = prior.form, "itself" if self.power == 1 else "square root"
+            assert reference.alone
+            prior, source = cast(Exponential, reference.alone[1]), "default"
+            form, target = prior.form, TARGETS[self.power]
         row = PriorRow.of(self.parameter, prior, target, source)
         return replace(self, prior=Prior(np.eye(1), Independent([form]), [row]))
 

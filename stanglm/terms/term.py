@@ -44,6 +44,7 @@ class Term(ABC):
     X: Array  # (rows, columns)
     inputs: tuple[frozenset[str], ...]  # the data's columns behind each of those
     prior: Prior = NO_PRIOR
+    level: str | None = None  # the outcome whose predictor it is in, if each has one
 
     @classmethod
     def build(cls, parameter: str, side: Side, scope: Scope) -> Sequence[Self]:
@@ -52,6 +53,8 @@ class Term(ABC):
 
     @property
     def prefix(self) -> str:
+        if self.level is not None:
+            return f"{self.level}~"
         return "" if self.parameter == MEAN else f"{self.parameter}~"
 
     @cached_property
@@ -103,6 +106,7 @@ class Term(ABC):
         return point
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> Point:
+        """Of all but its coefficients, whose priors may be tied to another term's."""
         nothing = np.empty((count, 0))
         return Blocks(nothing, nothing, nothing, nothing)
 
@@ -112,3 +116,15 @@ Kind = TypeVar("Kind", bound=Term)
 
 def of_kind(terms: Iterable[Term], kind: type[Kind], parameter: str | None = None) -> list[Kind]:
     return [t for t in terms if isinstance(t, kind) and parameter in (None, t.parameter)]
+
+
+def sets_of(terms: Iterable[Term]) -> dict[str, list[str]]:
+    """The keys of all, the widest first. One without a level's prefix stands for every level."""
+    wide: dict[str, list[str]] = {}
+    narrow: dict[str, list[str]] = {}
+    for term in terms:
+        for key, names in term.sets.items():
+            narrow.setdefault(key, []).extend(names)
+            if term.level is not None:
+                wide.setdefault(key.removeprefix(term.prefix), []).extend(names)
+    return wide | narrow

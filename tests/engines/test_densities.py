@@ -9,9 +9,16 @@ from stanglm import LKJ, Cauchy, Flat, Laplace, MultivariateNormal, Normal, Stud
 from stanglm.engines.stan.data import stan_data
 from stanglm.engines.stan.executables import compiled
 from stanglm.engines.stan.programs import program_for
-from stanglm.families import FAMILIES, find_family
+from stanglm.families import find_family
 from stanglm.precondition.mixture import find_modes
-from tests.support import arguments, every_family, model_of, outcomes, simulated
+from tests.support import (
+    CLASSICAL,
+    arguments,
+    every_classical_family,
+    model_of,
+    outcomes,
+    simulated,
+)
 
 LOGIT = find_family("binomial", "logit")
 GROUP_TERMS = [
@@ -49,7 +56,7 @@ def assert_same_density(model, positions=None):
     return program_for(model).name
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("groups", GROUP_TERMS)
 def test_stan_equals_numpy(family, groups):
     data = simulated(family, group_sd=0.5)
@@ -57,7 +64,7 @@ def test_stan_equals_numpy(family, groups):
     assert_same_density(model_of(formula, data, freq_weights="w", **arguments(family)))
 
 
-@pytest.mark.parametrize("family", [f for f in FAMILIES if f.further], ids=lambda f: f.name)
+@pytest.mark.parametrize("family", [f for f in CLASSICAL if f.further], ids=lambda f: f.name)
 @pytest.mark.parametrize(
     ("mean", "spread", "stated"),
     [
@@ -79,7 +86,7 @@ def test_stan_equals_numpy_with_a_second_formula(family, mean, spread, stated, p
     assert_same_density(model_of([f"y ~ {mean}", f"{name} ~ {spread}"], data, prior, **options))
 
 
-@every_family
+@every_classical_family
 def test_stan_equals_numpy_under_every_prior(family):
     prior = {
         "Intercept": StudentT(3, 1, 2),
@@ -95,7 +102,7 @@ def test_stan_equals_numpy_under_every_prior(family):
     assert_same_density(model_of("y ~ x + z + f + t + (x + z | g)", data, prior, **options))
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("groups", ["", "+ (1 | g)", "+ (x | g) + (1 | h)"])
 def test_stan_equals_numpy_without_data(family, groups):
     data = simulated(family)

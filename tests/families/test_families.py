@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 from stanglm.families import find_family
 from stanglm.families.family import moved
-from tests.support import at_scale, every_family, outcomes
+from tests.support import at_scale, every_classical_family, outcomes
 
 SCIPY = {
     "binomial": lambda mean, trials, scale: stats.binom(trials, mean),
@@ -26,7 +26,7 @@ MEANS = {
 }
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("scale", [0.6, np.linspace(0.01, 1.5, 40)], ids=["one", "varying"])
 def test_family_against_scipy(family, scale):
     rng, eta = np.random.default_rng(0), np.linspace(-3, 2, 40)
@@ -42,7 +42,8 @@ def test_family_against_scipy(family, scale):
 
     for k in range(len(etas)):
         below, at, above = (family.log_kernel(rows, moved(etas, k, d)) for d in (-1e-4, 0, 1e-4))
-        score, weight = family.derivatives(rows, etas, k)
+        scores, weights = family.derivatives(rows, etas, [k])
+        score, weight = scores[k], weights[k, k]
         np.testing.assert_allclose(score, (above - below) / 2e-4, rtol=1e-5, atol=1e-5)
         assert (weight >= 0).all()
     below, at, above = (family.log_kernel(rows, moved(etas, 0, d)) for d in (-1e-4, 0, 1e-4))
@@ -55,7 +56,7 @@ def test_family_against_scipy(family, scale):
         assert abs(np.mean(drawn <= cut) - one.cdf(cut)) < 4 * np.sqrt(0.25 / 20_000)
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize(("eta", "sd"), [(0.3, 0.0), (1.0, 0.5), (-8.0, 2.0), (-2.0, 4.0)])
 def test_marginal_mean_against_quadrature(family, eta, sd):
     def integrand(u):

@@ -138,7 +138,9 @@ def test_tied_values_do_not_break_a_b_spline(term, heap, share):
     assert np.linalg.matrix_rank(X) == X.shape[1]
     design = design_of(f"y ~ {term}", data, "gaussian")
     near = pd.DataFrame({"x": np.clip(heap + np.array([-1e-7, 1e-7]), 0, 10)})
-    beside = next(terms_on(design.formula, Scope(near, design.state))).X
+    beside = next(
+        terms_on(design.formula, Scope(near, design.state), find_family("gaussian", None))
+    ).X
     np.testing.assert_allclose(*beside, atol=1e-5)
 
 

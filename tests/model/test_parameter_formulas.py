@@ -7,9 +7,9 @@ from scipy import special
 
 import stanglm
 from stanglm import Exponential, Flat, InputError, MultivariateNormal, Normal, fit_glm, fit_map
-from stanglm.families import FAMILIES
 from stanglm.precondition.mixture import find_modes
 from tests.support import (
+    CLASSICAL,
     METHODS,
     assert_alike,
     assert_moments,
@@ -54,7 +54,7 @@ POSTERIORS = {
 MAXIMA = {name: POSTERIORS[name][1] for name in ("cars", "quine")}
 MAXIMA["airquality"] = ["Wind ~ I(Temp - 78)", "dispersion ~ I(Temp - 78)"]
 with_a_spread = pytest.mark.parametrize(
-    "family", [family for family in FAMILIES if family.further], ids=lambda family: family.name
+    "family", [family for family in CLASSICAL if family.further], ids=lambda family: family.name
 )
 
 
@@ -218,7 +218,7 @@ def test_a_flat_prior_on_a_dispersion_that_may_be_zero_is_refused(fit, poisson):
     counts = {f: [2, 3, 3, 4] * 10 if f in poisson else [0, 0, 1, 11] * 10 for f in "ab"}
     data = pd.DataFrame(counts).melt(var_name="f", value_name="y")
     model = ["y ~ 1", "dispersion ~ f"], data
-    with pytest.raises(InputError, match="dispersion of zero"):
+    with pytest.raises(InputError, match="dispersion of 0"):
         fit(*model, flat(*model, "negative_binomial"), family="negative_binomial")
 
 

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stanglm import InputError
-from stanglm.families import FAMILIES
 from stanglm.formula.evaluation import Scope
 from stanglm.model.building import terms_on
-from tests.support import arguments, design_of, model_of, run_python, simulated
+from tests.support import CLASSICAL, arguments, design_of, model_of, run_python, simulated
 
 FORMULAS = [
     "x + f",
@@ -17,7 +16,7 @@ FORMULAS = [
     "bs(x, df=4)",
     "x + (x | g) + (1 | f:h)",
 ]
-models = st.tuples(st.sampled_from(FAMILIES), st.sampled_from(FORMULAS), st.integers(0, 999))
+models = st.tuples(st.sampled_from(CLASSICAL), st.sampled_from(FORMULAS), st.integers(0, 999))
 
 
 def log_posterior(family, terms, data, **options):
@@ -56,7 +55,7 @@ def test_collapsing_does_not_matter(model):
 
 
 @settings(max_examples=30)
-@given(st.sampled_from(FAMILIES), st.floats(-6, 6), st.floats(-1000, 1000))
+@given(st.sampled_from(CLASSICAL), st.floats(-6, 6), st.floats(-1000, 1000))
 def test_units_and_origin_do_not_matter_under_the_default(family, log_unit, origin):
     data = simulated(family, 60)
     frames = (data, data.assign(x=(data.x + origin) * 10**log_unit))
@@ -74,7 +73,7 @@ def test_units_and_origin_do_not_matter_under_the_default(family, log_unit, orig
     assert np.ptp(difference) < 1e-5 * np.ptp(first.log_density(point))
 
 
-DATA = simulated(FAMILIES[-1], 30)
+DATA = simulated(CLASSICAL[-1], 30)
 PIECES = (
     "x z f g y 0 1 2 2.5 1e999 - + * : / ** ^ | || ( ) , ~ ` ' \" = == > & . [ ] # \\"
     " I( C( Q( log( np. bs( cr( center( scale( offset("
@@ -141,7 +140,7 @@ def test_any_formula_gives_a_design_or_an_input_error(frame, text):
     except InputError:
         return
     some = Scope(design.scope.frame[::-2], design.state)
-    built = (terms_on(design.formula, scope) for scope in (design.scope, some))
+    built = (terms_on(design.formula, scope, CLASSICAL[-1]) for scope in (design.scope, some))
     for fitted, again in zip(*built, strict=True):
         assert np.isfinite(fitted.X).all()
         np.testing.assert_allclose(again.X, fitted.X[::-2], atol=1e-9)

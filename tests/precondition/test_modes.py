@@ -9,7 +9,7 @@ from stanglm import Cauchy, Flat, Normal, StanGLMWarning, StudentT, fit_glm, fit
 from stanglm.precondition import mixture
 from stanglm.precondition.mode import ModeSolver
 from tests.support import METHODS, by_chain, model_of, with_outlier, z_of_mean
-from validation import quadrature
+from validation import mixtures, quadrature
 
 LIMIT = 4.2  # for the largest of 21 errors, as 3.5 would be for one
 
@@ -113,3 +113,17 @@ def test_the_work_on_many_slopes_does_not_grow_with_their_fourth_power(slopes, m
     assert len(solves) < 40 * slopes
     centre = found.model.layout.split(found.model.report(found.modes[0].centre)).scales[0]
     np.testing.assert_allclose(centre[[0, *range(2, 2 + slopes)]], [1, *[0.5] * slopes], atol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        *((mixtures.zeros_at_one_end, s) for s in (1, 5, 7, 31)),
+        *((mixtures.two_lines, s) for s in range(4)),
+    ],
+)
+def test_mixtures_against_a_grid(kind, seed):
+    """The first four have a second mode, in which a slope explains the zeros."""
+    found = mixtures.outcome(kind, seed)
+    assert found["ok"]
+    assert found["error"] < 4

@@ -28,7 +28,7 @@ from tests.support import (
     assert_moments,
     at_scale,
     by_chain,
-    every_family,
+    every_classical_family,
     simulated,
     z_of_mean,
 )
@@ -117,7 +117,7 @@ def test_the_narrowest_key_wins():
     assert table["applies_to"].tolist() == ["mean linear predictor", *["itself"] * 4]
 
 
-@every_family
+@every_classical_family
 def test_the_numbers_of_the_default(family):
     data = simulated(family)
     fit = fit_glm(
@@ -164,7 +164,7 @@ def trend_data(family, n=4000):
 TRENDS = ["treat * year", "I(year**2) + year", "arm * (year + I(year**2))", "0 + arm + arm:year"]
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("terms", TRENDS)
 def test_the_default_ignores_origin_and_units(family, terms):
     data = trend_data(family, 150)
@@ -197,7 +197,7 @@ def test_the_default_ignores_the_origin_of_a_varying_slope():
         assert z_of_mean(take(fits[0]) - take(fits[1]), 0) < 4
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("terms", [*TRENDS, "0 + year", "0 + year + days"])
 def test_the_default_leaves_a_well_determined_estimate_alone(family, terms):
     data = trend_data(family)
@@ -224,7 +224,7 @@ def test_plain_poisson_counts_get_no_dispersion():
     assert 1 + 50 * fit.summary().loc["dispersion", "median"] < 1.3
 
 
-@every_family
+@every_classical_family
 def test_flat_priors_give_maximum_likelihood(family):
     data, options = simulated(family, 300), {"freq_weights": "w", **arguments(family)}
     formula = "y ~ x + f + offset(log(t))"

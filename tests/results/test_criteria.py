@@ -15,7 +15,7 @@ from scipy import optimize, special, stats
 
 import stanglm
 from stanglm import InputError, Normal, StanGLMWarning, compare, fit_glm
-from tests.support import ROOT, arguments, every_family, reference, simulated
+from tests.support import ROOT, arguments, every_classical_family, reference, simulated
 
 CRABS = stanglm.datasets.crabs()
 
@@ -213,7 +213,7 @@ def test_compare_refuses(formula, data, family, message):
         compare({"a": crabs("satell ~ width", family="poisson"), "b": other})
 
 
-@every_family
+@every_classical_family
 def test_the_true_model_passes_its_checks(family):
     table = fit_glm(
         "y ~ x + f + offset(log(t))", simulated(family, 400), seed=1, **arguments(family)

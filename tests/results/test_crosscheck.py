@@ -9,7 +9,7 @@ import stanglm
 from stanglm import InputError, StanGLMWarning, fit_glm
 from stanglm.engines.stan import programs
 from stanglm.families.binomial import Binomial
-from tests.support import arguments, assert_alike, every_family, simulated, with_outlier
+from tests.support import arguments, assert_alike, every_classical_family, simulated, with_outlier
 from validation.crosscheck_errors import CODE_FAULTS, FAULTS, verdicts, wrong_mode
 
 CRABS = stanglm.datasets.crabs()
@@ -39,7 +39,7 @@ def test_false_alarms_are_rare_and_faults_are_caught():
         assert sum(run[fault] == "disagree" for run in runs) >= 9
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize(("terms", "methods"), [("", None), ("+ (1 | g)", "mh")])
 def test_every_family_by_every_method(family, terms, methods):
     data = simulated(family, group_sd=0.6)
@@ -62,8 +62,8 @@ def test_a_fault_in_collapsing_is_caught(monkeypatch):
     right = Binomial.compress
 
     def forgetful(*arguments):
-        pattern, y, weight = right(*arguments)
-        return pattern, y, np.sign(weight)
+        rows = right(*arguments)
+        return rows._replace(weight=np.sign(rows.weight))
 
     monkeypatch.setattr(Binomial, "compress", forgetful)
     assert fit_glm(FORMULA, CRABS, seed=1).crosscheck("mh").verdict == "disagree"

@@ -11,7 +11,7 @@ from stanglm import GLMFit, InputError, fit_glm
 from stanglm.families import find_family
 from stanglm.results.estimates.treatment import Treatment
 from stanglm.results.posterior import Posterior
-from tests.support import design_of, every_family, model_of, simulated, table
+from tests.support import design_of, every_classical_family, model_of, simulated, table
 
 DATA = simulated(find_family("gaussian", None), 300, group_sd=0.5)
 MACHINES = table("nlme", "Machines")
@@ -176,7 +176,7 @@ def many_levels(count, rows):
     return pd.DataFrame(columns).assign(y=lambda data: data.x**2)
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize(
     ("terms", "groups"),
     [

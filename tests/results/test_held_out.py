@@ -12,7 +12,14 @@ from stanglm.families import find_family
 from stanglm.families.binomial import Binomial
 from stanglm.results.checking import criteria, kfold
 from stanglm.results.posterior import Posterior
-from tests.support import arguments, design_of, every_family, model_of, outcomes, simulated
+from tests.support import (
+    arguments,
+    design_of,
+    every_classical_family,
+    model_of,
+    outcomes,
+    simulated,
+)
 
 GAUSSIAN = find_family("gaussian", None)
 
@@ -124,7 +131,7 @@ def test_areas_of_one_large_count(refits):
     assert 0 < left_out.p < 5
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("sd", [0.01, 1, 6])
 def test_one_effect_against_quadrature_while_a_crossed_one_is_kept(family, sd):
     data, options = counted(family, simulated(family, 80, group_sd=1))
@@ -139,7 +146,7 @@ def test_one_effect_against_quadrature_while_a_crossed_one_is_kept(family, sd):
         assert totals(result, data, "g")[g] == pytest.approx(expected, abs=1e-3)
 
 
-@every_family
+@every_classical_family
 def test_correlated_slopes_against_a_grid(family):
     data, options = counted(family, simulated(family, 30, group_sd=0.5))
     data = data[data.g < 4]
@@ -155,7 +162,7 @@ def test_correlated_slopes_against_a_grid(family):
     assert_within_noise(posterior, data, "g", expected)
 
 
-@every_family
+@every_classical_family
 def test_many_nested_effects_against_a_grid(family):
     data, options = counted(family, simulated(family, 120, group_sd=0.5))
     data = data.assign(g=data.g % 2, part=data.index // 2)
@@ -189,7 +196,7 @@ def test_crossed_effects_that_are_held_out_together_against_the_closed_form():
         assert scores[site] == pytest.approx(expected)
 
 
-@every_family
+@every_classical_family
 def test_loo_integrates_the_effects_of_one_row_and_one_copy(family):
     data, options = counted(family, simulated(family, 12))
     labels = [0, 0, *range(1, 11)]

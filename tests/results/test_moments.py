@@ -6,7 +6,7 @@ import pytest
 
 import stanglm
 from stanglm import Cauchy, InputError, Laplace, Normal, StudentT, fit_glm
-from tests.support import arguments, every_family, simulated, table
+from tests.support import arguments, every_classical_family, simulated, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
 
@@ -36,7 +36,7 @@ def test_a_log_link_with_groups_drawn_from_the_population():
     assert fit.predict(new, groups="marginal")["median"][0] == pytest.approx(np.median(draws))
 
 
-@every_family
+@every_classical_family
 def test_effects_with_an_integrated_term(family):
     data = simulated(family, group_sd=0.3)
     fit = fit_glm("y ~ x + z + (0 + x | g)", data, draws=100, seed=1, **arguments(family))
@@ -100,7 +100,7 @@ def test_a_ratio_to_a_mean_that_may_be_zero():
     assert moments(fit.effects("d", values=[1, 0], contrast="ratio")) == [2]
 
 
-@every_family
+@every_classical_family
 def test_only_ratios_are_exponentiated(family):
     fit = fit_glm("y ~ x", simulated(family), draws=100, seed=1, **arguments(family))
     if family.link.name in ("probit", "identity"):

@@ -11,7 +11,7 @@ from scipy import special, stats
 import stanglm
 from stanglm import InputError, Normal, StanGLMWarning, fit_glm, fit_map
 from stanglm.families import find_family
-from tests.support import arguments, every_family, simulated, z_of_mean
+from tests.support import arguments, every_classical_family, simulated, z_of_mean
 
 CRABS = stanglm.datasets.crabs()
 COUNTS = simulated(find_family("poisson", None), 300, group_sd=0.5)
@@ -89,7 +89,7 @@ def test_predictions_by_hand():
     assert stats.kstest((unseen - fixed) / np.sqrt(variance), "norm").pvalue > 1e-4
 
 
-@every_family
+@every_classical_family
 @pytest.mark.parametrize("groups", ["fitted", "marginal"])
 def test_outcomes_average_to_the_mean(family, groups):
     data = simulated(family, group_sd=0.3)

@@ -88,7 +88,7 @@ class ByVariance(Gaussian):
     def mean_derivatives(self, rows, eta):
         return super().mean_derivatives(rows, [eta[0], eta[1] / 2])
 
-    def variance(self, eta):
+    def variance(self, eta, trials=1):
         return super().variance([eta[0], eta[1] / 2])
 
 

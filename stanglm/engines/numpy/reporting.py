@@ -9,6 +9,7 @@ import numpy as np
 from stanglm.common.arrays import Array
 from stanglm.model.statement import Model
 from stanglm.terms.constant import Constant
+from stanglm.terms.scalar import Scalar
 from stanglm.terms.term import Point, of_kind
 
 
@@ -17,6 +18,9 @@ def reported(model: Model, point: Point) -> Array:
     for constant in of_kind(model.terms, Constant):
         scale = model.layout.of(values, constant).scales
         scale[:] = np.exp(constant.power * scale)
+    for scalar in of_kind(model.terms, Scalar):
+        value = model.layout.of(values, scalar).coefficients
+        value[:] = scalar.link.inverse(value)
     for term in model.random:
         _, sd, correlations, effects = model.layout.of(values, term)
         factor, basis = term.factor(sd, correlations), term.prior.basis

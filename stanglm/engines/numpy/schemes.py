@@ -18,7 +18,6 @@ from stanglm.engines.numpy.latent_threshold import LatentThresholdStep
 from stanglm.engines.numpy.reporting import reported
 from stanglm.engines.numpy.within_gibbs import IndependenceByGroup, RandomWalkByGroup, nested_terms
 from stanglm.engines.runs import Run, Signals
-from stanglm.families.links import Probit
 from stanglm.formula.parsing import MEAN
 from stanglm.model.statement import Model
 from stanglm.precondition.coordinates import Coordinates
@@ -50,7 +49,10 @@ def seconds_per_call(model: Model, chains: int) -> float:
     cells = (
         len(model.observations) * (8 * len(model.columns) + n_coefficients / 10) + 30 * n_effects
     )
-    return 5e-5 * (len(model.family.parameters) + 3 * len(model.random)) + 1e-9 * chains * cells
+    return (
+        5e-5 * (min(len(model.family.parameters), 3) + 3 * len(model.random))
+        + 1e-9 * chains * cells
+    )
 
 
 def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]:
@@ -151,7 +153,7 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
     rows, prior = model.observations, model.coefficient_prior
     count = rows.copies @ rows.trials
     if (
-        not isinstance(model.family.link, Probit)
+        model.family.stan_name != "bernoulli_probit"
         or not (prior.normal | prior.student_t).all()
         or not 0 < count < 20 * len(rows) + 1000
     ):

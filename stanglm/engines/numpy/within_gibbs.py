@@ -20,8 +20,9 @@ DF = 6
 
 
 def nested_terms(model: Model, term: RandomEffects) -> list[Groups]:
-    """A group term and the finer ones of its parameter, if they are all nested in it."""
-    later = [t for t in model.random[model.random.index(term) :] if t.parameter == term.parameter]
+    """A group term and the later ones that follow it, if they are all nested in it."""
+    later = model.random[model.random.index(term) :]
+    later = [t for t in later if t.parameter == term.parameter or model.family.is_coupled]
     groups = of_kind(later, Groups)
     nested = groups == later and all(fine.parents(groups[0]) is not None for fine in groups)
     return groups if nested else []
@@ -78,7 +79,8 @@ class RandomWalkByGroup(_GroupStep):
         super().__init__(coordinates, [term])
         model, rows = self.model, self.model.observations
         eta = [each[0] for each in model.linear(coordinates.centre, model.observed)]
-        weight = model.family.derivatives(rows, eta, model.family.place(term.parameter))[1]
+        k = model.family.place(term.parameter)
+        weight = model.family.derivatives(rows, eta, [k])[1][k, k]
         self.information = term.information(rows.totals(weight, model.n_patterns))
 
     def __call__(self, state: State) -> None:

@@ -116,9 +116,9 @@ def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Gener
     diverging = (own & [run.divergent > 0 for run in runs]).any(axis=0)
     bfmi = None
     if len(runs) == 1 and (energy := runs[0].energy).shape[1] >= 100:  # a valley would lower it
-        bfmi = float(
-            np.min(np.square(np.diff(energy)).mean(axis=1) / (energy.var(axis=1) + 1e-300))
-        )
+        with np.errstate(invalid="ignore"):  # a chain that is stuck may have no finite energy
+            ratios = np.square(np.diff(energy)).mean(axis=1) / (energy.var(axis=1) + 1e-300)
+        bfmi = float(np.nan_to_num(ratios).min())
     signals = Signals(int(saturated.sum()), bfmi, mixture.description, not weighed)
     values = mixture.convert(positions, mixture.model.report, rng)
     return Run(values, diverging, name, program_for(mixture.model), signals)

@@ -9,9 +9,10 @@ from stanglm.engines.stan.data import stan_data
 from stanglm.engines.stan.executables import compiled
 from stanglm.engines.stan.processes import call_stan, read_table, workspace, write_json
 from stanglm.engines.stan.programs import program_for
-from stanglm.errors import StanError
+from stanglm.errors import InputError, StanError
 from stanglm.model.statement import Model
 from stanglm.precondition import peak
+from stanglm.precondition.bend import Bend
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.influence import require_fall
 from stanglm.precondition.laplace import coordinates_at
@@ -31,6 +32,9 @@ def highest_peak(model: Model) -> tuple[Point, Coordinates]:
         coordinates = coordinates_at(Marginal(search.solver, hill))
         point = search.solver.point(hill)
         coordinates = replace(coordinates, share=0 * coordinates.share)  # linear, so no Jacobian
+        if not model.has_default_cuts:
+            shares, spread = coordinates.bend
+            coordinates = replace(coordinates, bend=Bend(shares[:0], spread[:, :0]))
         kinked = model.coefficient_prior.laplace.any() and search.hypers.size
         for _ in range(4 if kinked else 1):
             point, converged = _optimize(coordinates, peak.sharpen(search.hypers, point))
@@ -39,6 +43,14 @@ def highest_peak(model: Model) -> tuple[Point, Coordinates]:
         if not np.isfinite(np.hstack(point)).all() or not (
             converged or peak.is_top(search.hypers, point)
         ):
+            prior = model.coefficient_prior
+            if (model.scale_prior.rise < 0).any() or (np.minimum(prior.a, prior.b - prior.a) < 0)[
+                prior.skewed & (prior.c == 0)
+            ].any():
+                raise InputError(
+                    "A Beta or a Gamma with a shape below 1 is infinite at its limit, so there may "
+                    "be no mode. Use fit_glm, or a shape of 1 or more."
+                )
             raise StanError(
                 "Stan's optimizer stopped short of a mode. Use fit_glm, or a tighter prior."
             )

@@ -194,6 +194,8 @@ def _diagnosis(failure: str, folder: Path) -> str:
     last = dict.fromkeys(
         line.strip() for text in consoles for line in text.strip().splitlines()[-3:]
     )
+    causes = [x for text in consoles for x in text.splitlines() if "Exception" in x]
+    last = dict.fromkeys([*causes[:1], *last])
     free = psutil.disk_usage(str(folder)).free / 1e6
     return "\n".join(
         [

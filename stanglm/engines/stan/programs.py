@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from stanglm.engines.runs import Program
+from stanglm.errors import StanError
 from stanglm.families.family import Family
+from stanglm.families.wrapper import Wrapper
 from stanglm.model.stated_priors import NAMED_PRIORS
 from stanglm.model.statement import Model
 from stanglm.priors.distributions import Form
@@ -36,14 +38,20 @@ def program_for(model: Model) -> Program:
         one_normal = plain and set(prior.forms) == {Form("normal", 0, prior.scale[0])}
         vague = one_normal and prior.scale[0] >= NAMED_PRIORS["uninformative"].scale
         return load_program("logit_uninformative" if vague else "logit_informative")
-    if name == "bernoulli_logit" and all(
-        isinstance(t, Groups) and t.columns == ("1",) for t in model.random
-    ):
+    intercepts = all(isinstance(t, Groups) and t.columns == ("1",) for t in model.random)
+    if name == "bernoulli_logit" and intercepts and not model.scale_prior.rise.any():
         return load_program("random_intercept_logistic")
-    is_probit = name == "bernoulli_probit" and not model.random
-    return load_program("probit_latent_threshold" if is_probit else "glm")
+    if name == "bernoulli_probit" and not model.random:
+        return load_program("probit_latent_threshold")
+    return general_program(model.family)[0]
 
 
-def family_number(family: Family) -> int:
-    branch = rf"family == (\d+)\) \{{\s+total = {family.stan_name}_rows_lpdf"
-    return int(re.findall(branch, load_program("glm").code)[0])
+def general_program(family: Family) -> tuple[Program, list[int]]:
+    """The first that has a branch for the family, with the numbers of its base and its wrapper."""
+    names = [family.base.stan_name] if isinstance(family, Wrapper) else []
+    for program in map(load_program, program_names()):
+        branch = r"(?:family|wrapper) == (\d+)\) \{\s+total \+?= (\w+)_rows_lpdf"
+        numbers = {name: int(number) for number, name in re.findall(branch, program.code)}
+        if numbers.keys() >= {*names, family.stan_name}:
+            return program, [*(numbers[name] for name in (*names, family.stan_name)), 0][:2]
+    raise StanError(f"No Stan program has a branch for {family.stan_name}_rows_lpdf.")

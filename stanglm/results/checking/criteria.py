@@ -153,16 +153,21 @@ def r2(posterior: Posterior, prob: float) -> "pd.Series[float]":
     """
     require_mass(prob)
     model, rows = posterior.model, posterior.design.response
+    if model.family.levels:
+        raise InputError("A category has no variance to explain, so no r2(). Use loo() or check().")
     predictor, share = Predictor(model, posterior.flat), rows.totals(rows.trials, model.n_patterns)
-    count, origin, offset = share.sum(), predictor.value(slice(1)), offset_of(model.terms, MEAN)
+    count, offset, family = share.sum(), offset_of(model.terms, MEAN), model.family
+    origin = family.mean(predictor.eta(slice(1))).T
     level = _level_beside_offset(predictor, share, offset[:, None]) if np.ptp(offset) else None
-    (first, second, residual), inverse = np.zeros((3, predictor.n_draws)), model.family.link.inverse
+    some = predictor.eta(slice(None, None, len(share) // 1000 + 1))[1:]
+    typical = [each.mean(axis=1, keepdims=True) for each in some]
+    first, second, residual = np.zeros((3, predictor.n_draws))
     for span in predictor.blocks(len(share), "Averaging"):
         eta = predictor.eta(span)
-        residual += model.family.variance(eta) @ share[span] / count
-        mean = inverse(eta[0].T) - (
-            origin if level is None else inverse(offset[span, None] + level)
-        )
+        residual += family.variance(eta) @ share[span] / count
+        if level is not None:
+            origin = family.mean([offset[span] + level[:, None], *typical]).T
+        mean = family.mean(eta).T - origin
         first += share[span] @ mean
         second += share[span] @ mean**2
     explained = np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
@@ -194,16 +199,28 @@ def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
             fault = (
                 f"were fitted to different rows: {fault}. Fit both to one table of complete rows"
             )
-        elif any(
-            not np.array_equal(getattr(a.response, x), getattr(b.response, x))
-            for x in ("y", "trials", "copies")
-        ):
+        elif not _same_outcomes(a, b):
             fault = "have different responses, trials or weights. Give both the same"
-        elif first.model.family.discrete != other.model.family.discrete:
+        elif not np.array_equal(a.response.censored, b.response.censored):
+            fault = "take different rows as censored. Give both the same event= or censor_at="
+        elif (
+            first.model.family.is_mass(a.response) != other.model.family.is_mass(b.response)
+        ).any():
             fault = "give a probability mass and a density. Compare families of one kind"
         else:
             continue
         raise InputError(f"{first_name!r} and {name!r} {fault}.")
+
+
+def _same_outcomes(first: Design, second: Design) -> bool:
+    a, b = first.response, second.response
+    if not (np.array_equal(a.trials, b.trials) and np.array_equal(a.copies, b.copies)):
+        return False
+    if not (first.levels or second.levels):
+        return np.array_equal(a.y, b.y)
+    # The codes of levels are arbitrary, so they need only part the rows in the same way.
+    same_columns = first.formula.response.columns == second.formula.response.columns
+    return same_columns and np.array_equal(pd.factorize(a.y)[0], pd.factorize(b.y)[0])
 
 
 def _different_rows(first: Design, second: Design) -> str | None:

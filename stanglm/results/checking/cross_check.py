@@ -14,7 +14,7 @@ from stanglm.engines.numpy.schemes import SLICE_CALLS, seconds_per_call
 from stanglm.engines.sampling import prepare, sample
 from stanglm.errors import InputError, listing, require_choice
 from stanglm.precondition.mixture import Mixture
-from stanglm.results.checking.agreement import Measured, judge, measure
+from stanglm.results.checking.agreement import UNMIXED_R_HAT, Measured, judge, measure
 from stanglm.results.posterior import Fitted, Names, posteriors_of
 
 if TYPE_CHECKING:
@@ -113,7 +113,8 @@ def _precise_run(
         other = type(fit)(replace(fit._posterior, values=sampled.run.values), sampled, fit._notes)
         measured = _measure(other, reference.names)
         excess = float((measured.imprecision / room).max())
-        hopeless = sampled.diagnostics.repairable or excess * settings.draws > longest
+        is_stuck = sampled.run.divergences or sampled.diagnostics.max_r_hat > UNMIXED_R_HAT
+        hopeless = is_stuck or excess * settings.draws > longest
         if (excess <= 1 and sampled.diagnostics.ok) or hopeless or settings.draws >= longest:
             return other, measured
         settings = replace(

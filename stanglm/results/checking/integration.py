@@ -5,6 +5,7 @@ ones, the inner ones are independent, so each takes a quadrature centred and sca
 The outer ones take importance sampling around theirs. In a Gaussian mean the mode alone is exact.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -77,7 +78,7 @@ class Integrand:
     def _at_mode(self) -> _Normal:
         """Newton's method, whose first step starts from the outcomes as a GLM's does."""
         start = self.eta.copy()
-        if self.moving[0] == 0:
+        if self.moving[0] == 0 and not self.family.levels:
             start[:, : len(self.rows)] = self.family.rough_eta(self.rows)
         normal = self._linearised(start)
         if self.is_normal:
@@ -101,15 +102,16 @@ class Integrand:
 
     def _linearised(self, at: Array) -> _Normal:
         """Under the likelihood's quadratic approximation at this linear predictor."""
-        score, weight = self._derivatives(at)
-        working = score + weight * (at - self.eta)
-        inner_precision = 1 + self._by_cluster(weight * self.inner**2)
+        score, weigh = self._derivatives(at)
+        working = score + weigh((at - self.eta)[..., None])[..., 0]
+        pressed = weigh(self.inner[..., None])
+        inner_precision = 1 + self._by_cluster(pressed[..., 0] * self.inner)
         inner = self._by_cluster(working * self.inner) / inner_precision
-        drag = self._by_cluster((weight * self.inner)[..., None] * self.outer, axis=1)
+        drag = self._by_cluster(pressed * self.outer, axis=1)
         drag /= inner_precision[..., None]
         # What an outer effect does once the inner ones have followed it. Nothing large cancels.
         net = self.outer - self.inner[..., None] * drag[:, self.cluster]
-        precision = np.eye(net.shape[2]) + net.mT @ (weight[..., None] * net) + drag.mT @ drag
+        precision = np.eye(net.shape[2]) + net.mT @ weigh(net) + drag.mT @ drag
         outer = _solve(precision, _times(net.mT, working))
         return _Normal(outer, precision, inner, drag, inner_precision)
 
@@ -165,10 +167,19 @@ class Integrand:
     def _log_kernel(self, cells: Array) -> Array:
         return np.asarray(self.family.log_kernel(self.rows, self._with(cells)) * self.rows.copies)
 
-    def _derivatives(self, cells: Array) -> list[Array]:
-        eta = np.broadcast_arrays(*self._with(cells))
-        pairs = zip(*(self.family.derivatives(self.rows, eta, k) for k in self.moving), strict=True)
-        return [np.concatenate([d * self.rows.copies for d in pair], axis=-1) for pair in pairs]
+    def _derivatives(self, cells: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """The score, and what multiplies (draws, cells, columns) by minus the curvature."""
+        scores, weights = self.family.derivatives(self.rows, self._with(cells), self.moving)
+
+        def weigh(matrix: Array) -> Array:
+            parts = dict(zip(self.moving, np.split(matrix, len(self.moving), axis=1), strict=True))
+            product = {k: np.zeros_like(part) for k, part in parts.items()}
+            for (a, b), weight in weights.items():
+                for to, of in {(a, b), (b, a)} if a in parts and b in parts else ():
+                    product[to] += (weight * self.rows.copies)[..., None] * parts[of]
+            return np.concatenate(list(product.values()), axis=1)
+
+        return np.concatenate([scores[k] * self.rows.copies for k in self.moving], axis=-1), weigh
 
     def _by_cluster(self, values: Array, axis: int = -1) -> Array:
         """Of rows, or of cells."""

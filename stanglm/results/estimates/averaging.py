@@ -1,4 +1,4 @@
-"""A parameter, averaged over rows within each draw, while one column is set to chosen values."""
+"""A quantity, averaged over rows within each draw, while one column is set to chosen values."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from stanglm.formula.response import trials_and_copies
 from stanglm.model.statement import CACHED_CELLS
 from stanglm.results.estimates.prediction import rows_by_draws
 from stanglm.results.estimates.predictor import ALL, Predictor
+from stanglm.results.estimates.quantities import Quantity
 from stanglm.results.estimates.tails import Tails
 from stanglm.results.estimates.treatment import Treatment
 from stanglm.results.posterior import Posterior
@@ -35,17 +36,23 @@ class Population:
 
     posterior: Posterior
     treatment: Treatment
+    quantity: Quantity
     frame: pd.DataFrame
     shares: sparse.csc_array
     levels: list[str]
 
     @property
-    def parameter(self) -> str:
-        return self.treatment.terms[0].parameter
+    def growth(self) -> str:
+        return self.quantity.growth[self.quantity.parameter]
 
     @cached_property
-    def tails(self) -> Tails:
-        return Tails(self.posterior.model, self.parameter)
+    def tails(self) -> dict[str, Tails]:
+        return {name: Tails(self.posterior.model, name) for name in self.quantity.growth}
+
+    def orders(self, terms: list[Term]) -> Array:
+        modes, growth = self.treatment.modes, self.quantity.growth
+        each = [tails.of_rows(terms, modes, growth[name]) for name, tails in self.tails.items()]
+        return np.asarray(np.min(each, axis=0))
 
     def encoded(self, settings: Any, rows: Array | None = None) -> list[Term]:
         """The rows, or all of them, each with its own setting."""
@@ -71,22 +78,30 @@ class Population:
 
     @np.errstate(over="ignore", invalid="ignore")  # a vague prior alone can overflow
     def means(self, settings: Any) -> Array:
-        """(settings, levels, draws)."""
+        """(settings, levels, the draws of each label)."""
         size, width = len(self.frame), len(self.levels)
-        total = rows_by_draws(len(settings) * width, self.posterior, fill=0)
+        total = rows_by_draws(len(settings) * width, self.posterior, self.quantity.width, fill=0)
         means = total.reshape(len(settings), width, -1)
-        if min(len(settings), size / width) > MANY and self.treatment.is_additive:
+        if (
+            min(len(settings), size / width) > MANY
+            and self.quantity.link
+            and self.treatment.is_additive
+        ):
             self._add_shifted(settings, means)
             return means
         for batch in blocks(len(settings), size * len(self.posterior.model.layout.blocks[0])):
-            predictor = self.predictor(self.crossed(settings[batch]))
-            shares = sparse.block_diag([self.shares] * (batch.stop - batch.start), format="csr")
             part = total[batch.start * width : batch.stop * width]
-            for span in predictor.blocks(shares.shape[1], "Averaging"):
-                block = shares[:, span]
-                touched = np.flatnonzero(np.diff(block.indptr))
-                part[touched] += block[touched] @ predictor.value(span, self.parameter)
+            self.add_means(self.crossed(settings[batch]), part)
         return means
+
+    def add_means(self, terms: list[Term], total: Array) -> None:
+        """For terms on one copy of the rows or more, with the levels of each in turn."""
+        predictor = self.predictor(terms)
+        shares = sparse.block_diag([self.shares] * (len(total) // len(self.levels)), format="csr")
+        for span in tracked_blocks(shares.shape[1], total.shape[1], "Averaging"):
+            block = shares[:, span]
+            touched = np.flatnonzero(np.diff(block.indptr))
+            total[touched] += block[touched] @ predictor.value(span, self.quantity)
 
     def thinned(self, most: int, setting: Any) -> "Population":
         """About so many rows for each level, spread evenly over the range of their means.
@@ -97,8 +112,9 @@ class Population:
             return self
         model, centre = self.posterior.model, np.median(self.posterior.flat, axis=0, keepdims=True)
         typical = Predictor(model, centre, self.crossed(setting), self.treatment.modes)
-        eta = typical.linear(ALL, self.parameter)[:, 0]
-        size = np.exp(eta - eta.max()) if self.tails.growth == "exponential" else np.ones(len(eta))
+        etas = [typical.linear(ALL, name)[:, 0] for name in self.quantity.growth]
+        eta = next((each for each in etas if np.ptp(each)), np.zeros(len(self.frame)))
+        size = np.exp(eta - eta.max()) if self.growth == "exponential" else np.ones(len(eta))
         order = np.argsort(eta, kind="stable")
         kept = []
         for row in sparse.csr_array(self.shares)[:, order].sorted_indices():
@@ -114,7 +130,7 @@ class Population:
 
     def _add_shifted(self, settings: Any, means: Array) -> None:
         """Where a setting moves all rows alike, one row tells by how much."""
-        base, everything = self.crossed(settings[:1]), (ALL, self.parameter)
+        base, everything = self.crossed(settings[:1]), (ALL, self.quantity.parameter)
         moved = self.predictor(self.encoded(settings, np.zeros(len(settings), dtype=int)))
         shifts, spreads = moved.linear(*everything), moved.variance(*everything)
         for draws in tracked_blocks(means.shape[2], max(len(self.frame), 1000), "Averaging"):
@@ -122,14 +138,14 @@ class Population:
             eta, variance = predictor.linear(*everything), predictor.variance(*everything)
             weights = None
             # Ten nodes a unit keep about nine digits; a line needs two in all.
-            count = 2 if self.tails.growth == "linear" else 12 + 5 * np.ptp(eta, axis=0).max()
+            count = 2 if self.growth == "linear" else 12 + 5 * np.ptp(eta, axis=0).max()
             if count * len(self.levels) < len(eta) and (variance == variance[0]).all():
                 (eta, weights), variance = _condensed(eta, self.shares, int(count)), variance[:1]
             for mean, shift, spread in zip(means, shifts, spreads, strict=True):
                 values = predictor.value_at(
                     eta + (shift[draws] - shifts[0, draws]),
                     (variance + (spread[draws] - spreads[0, draws])).clip(0),
-                    self.parameter,
+                    self.quantity,
                 )
                 mean[:, draws] = (
                     self.shares @ values
@@ -157,7 +173,12 @@ def _condensed(eta: Array, shares: sparse.csc_array, count: int) -> tuple[Array,
 
 
 def population(
-    posterior: Posterior, treatment: Treatment, by: str | None, data: object, own_values: bool
+    posterior: Posterior,
+    treatment: Treatment,
+    quantity: Quantity,
+    by: str | None,
+    data: object,
+    own_values: bool,
 ) -> Population:
     """The fitted rows or those of `data`. A slope needs the changed column's `own_values`."""
     design, name = posterior.design, treatment.changed
@@ -182,4 +203,4 @@ def population(
     distinct, pattern = distinct_frame(frame.loc[kept, names])
     share = weights / np.bincount(labels.codes, weights)[labels.codes]
     shares = sparse.csc_array((share, (labels.codes.astype(int), pattern)))
-    return Population(posterior, treatment, distinct, shares, labels.categories.tolist())
+    return Population(posterior, treatment, quantity, distinct, shares, labels.categories.tolist())

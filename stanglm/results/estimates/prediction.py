@@ -10,15 +10,19 @@ from stanglm.common.arrays import Array, distinct_rows
 from stanglm.common.progress import blocks
 from stanglm.common.settings import generator
 from stanglm.errors import InputError, require_choice
+from stanglm.families.binomial import Binomial
 from stanglm.families.links import ChanceLink
+from stanglm.formula.cleaning import NUMBER
 from stanglm.formula.frames import distinct_frame
-from stanglm.formula.parsing import MEAN
 from stanglm.formula.response import trials_and_copies
 from stanglm.results.estimates.predictor import Predictor
+from stanglm.results.estimates.quantities import Quantity, kinds
 from stanglm.results.estimates.summaries import ESTIMATES, estimates, require_mass
-from stanglm.results.estimates.tails import Tails, orders_of_outcomes
+from stanglm.results.estimates.tails import orders_of, orders_of_outcomes
 from stanglm.results.estimates.treatment import GroupChoice, Treatment
 from stanglm.results.posterior import Posterior
+
+OUTCOME = Quantity({}, list)  # simulated, and so no function of the predictors
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,11 @@ class Request:
 class _Prediction:
     def __init__(self, posterior: Posterior, request: Request) -> None:
         design, self.model, self.kind = posterior.design, posterior.model, request.kind
-        parameters = list(self.model.family.parameters)
-        require_choice("kind", self.kind, (*parameters, "linear", "outcome"))
+        family, stream = self.model.family, "outcomes"
+        require_choice("kind", self.kind, (*kinds(family), "linear", "outcome"))
         require_choice("new_groups", request.new_groups, ("error", "sample"))
-        self.parameter, stream = self.kind if self.kind in parameters else MEAN, "outcomes"
-        needed = parameters if self.kind == "outcome" else [self.parameter]
+        self.quantity = Quantity.of(family, self.kind) if self.kind != "outcome" else OUTCOME
+        needed = self.quantity.growth or family.parameters
         self.treatment = Treatment.of(posterior, needed, request.groups)
         if request.data is None:
             self.index, self.complete = design.frame.index, np.ones(len(design.frame), dtype=bool)
@@ -67,50 +71,60 @@ class _Prediction:
     def orders(self) -> Array:
         """At which the moments of each complete row stop."""
         terms, modes = self.predictor.terms, self.treatment.modes
-        if self.kind == "outcome":
-            return np.take(orders_of_outcomes(self.model, terms, modes), self.pattern)
-        growth = "linear" if self.kind == "linear" else None
-        return np.take(
-            Tails(self.model, self.parameter).of_rows(terms, modes, growth), self.pattern
-        )
+        if self.kind != "outcome":
+            return orders_of(self.model, self.quantity, terms, modes)[self.pattern]
+        most = self.model.family.moments(self.predictor.eta(slice(1000)))
+        return orders_of_outcomes(self.model, terms, modes).clip(max=most)[self.pattern]
 
     def draws(self, rows: Array) -> Array:
         """For these of the complete rows."""
         if self.kind == "outcome":
             return self.predictor.outcome(self.pattern[rows], self.trials[rows], self.rng)
-        if self.kind == "linear":
-            return self.predictor.linear(self.pattern[rows])
-        return self.predictor.value(self.pattern[rows], self.parameter)
+        return self.predictor.value(self.pattern[rows], self.quantity)
 
 
 def predict(posterior: Posterior, request: Request, prob: float) -> pd.DataFrame:
     require_mass(prob)
     prediction = _Prediction(posterior, request)
+    if request.kind == "outcome" and posterior.model.family.levels:
+        raise InputError(
+            'A category has no mean or interval. Use kind="mean" for the chance of each, or '
+            'predict_draws(kind="outcome") for simulated ones.'
+        )
     keys = [prediction.pattern, *[prediction.trials] * (request.kind == "outcome")]
     first, place = distinct_rows(keys, len(prediction.pattern))
-    distinct = np.empty((len(first), len(ESTIMATES)))
+    width, count = prediction.quantity.width, len(posterior.flat)
+    distinct = np.empty((len(first), width * len(ESTIMATES)))
     orders = prediction.orders()[first]
     for span in prediction.predictor.blocks(len(first), "Predicting"):
-        distinct[span] = estimates(prediction.draws(first[span]), prob, orders[span])
-    table = np.full((len(prediction.index), len(ESTIMATES)), np.nan)
+        draws = prediction.draws(first[span]).reshape(-1, count)
+        found = estimates(draws, prob, orders[span].repeat(width))
+        distinct[span] = found.reshape(-1, distinct.shape[1])
+    table = np.full((len(prediction.index), distinct.shape[1]), np.nan)
     table[prediction.complete] = distinct[place]
-    frame = pd.DataFrame(table, index=prediction.index, columns=ESTIMATES, copy=False)
+    index = prediction.quantity.index(prediction.index)
+    frame = pd.DataFrame(table.reshape(len(index), -1), index=index, columns=ESTIMATES, copy=False)
     frame.attrs["groups"] = str(prediction.treatment)
     return frame
 
 
 def predict_draws(posterior: Posterior, request: Request) -> Array:
     prediction = _Prediction(posterior, request)
-    table = rows_by_draws(len(prediction.index), posterior)
+    table = rows_by_draws(len(prediction.index), posterior, prediction.quantity.width)
     complete = np.flatnonzero(prediction.complete)
     for span in prediction.predictor.blocks(len(complete), "Predicting"):
         table[complete[span]] = prediction.draws(np.arange(span.start, span.stop))
-    return table.T
+    if request.kind == "outcome" and (levels := posterior.model.family.levels):
+        is_number = all(NUMBER.fullmatch(level) for level in levels)
+        labels = np.array([*levels, np.nan], dtype=float if is_number else object)
+        return np.asarray(labels[np.nan_to_num(table.T, nan=-1).astype(int)])
+    return prediction.quantity.by_draw(table.reshape(-1, len(posterior.flat)))
 
 
 def latent_draws(posterior: Posterior, seed: int) -> Array:
     link, rows = posterior.model.family.link, posterior.design.response
-    if not isinstance(link, ChanceLink) or (rows.trials != 1).any():
+    is_binomial = isinstance(posterior.model.family, Binomial)
+    if not is_binomial or not isinstance(link, ChanceLink) or (rows.trials != 1).any():
         raise InputError("Thresholds exist for a binomial model with one trial in each row.")
     posterior.require_data("latent_draws()")
     thresholds = predict_draws(posterior, Request(None, "linear", "fitted", "error", seed)).T
@@ -126,11 +140,11 @@ def latent_draws(posterior: Posterior, seed: int) -> Array:
     return thresholds.T
 
 
-def rows_by_draws(n_rows: int, posterior: Posterior, fill: float = np.nan) -> Array:
+def rows_by_draws(n_rows: int, posterior: Posterior, width: int = 1, fill: float = np.nan) -> Array:
     limits.require_within(
         limits.ARRAY_CELLS,
-        n_rows * len(posterior.flat),
+        n_rows * width * len(posterior.flat),
         "The number of draws times rows",
         "Ask for some rows at a time, or use predict() or loo(), which keep no such array.",
     )
-    return np.full((n_rows, len(posterior.flat)), fill, dtype=float)
+    return np.full((n_rows, width * len(posterior.flat)), fill, dtype=float)

@@ -5,6 +5,7 @@ The arrays here are (rows, draws).
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from stanglm.common.progress import blocks, tracked_blocks
 from stanglm.common.settings import generator
 from stanglm.errors import InputError, listing
 from stanglm.families.family import Eta
+from stanglm.families.links import Link
 from stanglm.formula.observations import Response
 from stanglm.formula.parsing import MEAN
 from stanglm.model.statement import CACHED_CELLS, Model
+from stanglm.results.estimates.quantities import Quantity
 from stanglm.results.estimates.treatment import KEPT
 from stanglm.terms.groups import Groups
 from stanglm.terms.term import Draws, Rows, Term
@@ -75,15 +78,32 @@ class Predictor:
             variance = variance + (products @ covariance.reshape(self.n_draws, -1).T).clip(0)
         return variance
 
-    def value(self, rows: Rows, parameter: str = MEAN) -> Array:
-        variance = self.variance(rows, parameter)
-        eta = np.broadcast_to(self.linear(rows, parameter), variance.shape)
-        return self.value_at(eta, variance, parameter)
+    @np.errstate(over="ignore")
+    def value(self, rows: Rows, quantity: Quantity) -> Array:
+        if quantity.link:
+            variance = self.variance(rows, quantity.parameter)
+            eta = np.broadcast_to(self.linear(rows, quantity.parameter), variance.shape)
+            return self.value_at(eta, variance, quantity)
+        names, sds = self.family.parameters, {}
+        etas = [self.linear(rows, n) if n in quantity.growth else np.zeros((1, 1)) for n in names]
+        for name, growth in quantity.growth.items():
+            if not self.integrated[name] or growth == "linear":
+                continue
+            if growth == "steep":
+                raise InputError(
+                    f"Over the population of the groups in the formula for {name}, the mean is "
+                    'infinite. Use groups="fitted" or groups="zero".'
+                )
+            if name == MEAN and growth == "exponential" and self.family.is_proportional:
+                etas[0] += self.variance(rows) / 2
+            else:
+                sds[self.family.place(name)] = np.sqrt(self.variance(rows, name))
+        return quantity.averaged(etas, sds) if sds else quantity.at(etas)
 
     @np.errstate(over="ignore")
-    def value_at(self, eta: Array, variance: Array, parameter: str) -> Array:
-        link = self.family.parameters[parameter].link
-        if not self.integrated[parameter]:
+    def value_at(self, eta: Array, variance: Array, quantity: Quantity) -> Array:
+        link = cast(Link, quantity.link)
+        if not self.integrated[quantity.parameter]:
             return np.asarray(link.inverse(eta))
         if link.growth != "bounded":
             return np.asarray(link.marginal(eta, variance))
@@ -114,7 +134,8 @@ class Predictor:
         return self.family.log_likelihood(rows, self.eta(rows.pattern)).T
 
     def blocks(self, count: int, label: str) -> Iterator[slice]:
-        return tracked_blocks(count, self.n_draws, label)
+        width = max(len(self.family.levels), 1)
+        return tracked_blocks(count, width * self.n_draws, label)
 
 
 def _new_effects(

@@ -6,11 +6,15 @@ import textwrap
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 
+from stanglm.families.censored import Censored
+from stanglm.model.defaults import CONTRAST
 from stanglm.priors.default_prior import LEVEL
 from stanglm.results.posterior import Posterior
 from stanglm.terms.columns import JOINT
+from stanglm.terms.scalar import JOINT_CUTS
 
 MARKS = {
     "itself": "",
@@ -18,13 +22,19 @@ MARKS = {
     LEVEL: " *",
     "centred basis": " **",
     "square root": " on its square root",
+    "reciprocal": " on its reciprocal",
     "geometric mean": " ***",
+    "mean predictor": " at the mean predictor",
+    JOINT_CUTS: " +",
+    CONTRAST: " ++",
 }
 FOOTNOTES = {
     LEVEL: "* This prior is on the mean linear predictor.",
     "centred basis": "** This prior is stated in a centred basis, free of the data's origin.",
     "geometric mean": "*** This prior is on the geometric mean over the rows, or for a dispersion "
-    "on its square root.",
+    "on its square root, or for a shape on its reciprocal.",
+    JOINT_CUTS: "+ This prior is joint, on the ordered cuts less the mean linear predictor.",
+    CONTRAST: "++ This prior is on contrasts of the levels that sum to zero.",
 }
 
 
@@ -56,12 +66,18 @@ def report(
     success = (
         f"; success is {design.formula.response.code} = {design.success}" if design.success else ""
     )
+    if levels := family.levels:
+        levels = levels if len(levels) <= 12 else (*levels[:5], "...", *levels[-2:])
+        success = f"; the levels are {(' < ' if family.n_cuts else ', ').join(levels)}"
+    rows = design.response
     totals = {
-        "observations": (design.options.freq_weights, design.response.copies.sum()),
-        "trials": (design.options.trials, design.response.copies @ design.response.trials),
+        "observations": (design.options.freq_weights, rows.copies.sum()),
+        "trials": (design.options.trials, rows.copies @ rows.trials),
+        "censored": (isinstance(family, Censored), rows.copies @ np.abs(rows.censored)),
     }
     counts = "".join(f", {total:,.0f} {what}" for what, (column, total) in totals.items() if column)
-    links = (p for p in family.further if p.name in design.formula.sides)
+    learnt = {term.parameter for term in posterior.model.terms if any(term.names)}
+    links = (p for p in family.further if p.name in design.formula.sides.keys() & learnt)
     further = (f"; {p.link.name} link for {p.name}" for p in links)
     facts = {
         "Formula": str(design.formula),
@@ -71,7 +87,7 @@ def report(
         "Prior": "these are draws from the prior alone (prior_only=True)" * posterior.prior_only,
         **sampling,
     }
-    rows = [
+    cells = [
         [
             *(
                 _rounded(x, (row.upper - row.lower) / 4)
@@ -84,7 +100,7 @@ def report(
         for row, prior in zip(summary.itertuples(), priors, strict=True)
     ]
     table = pd.DataFrame(
-        rows,
+        cells,
         index=list(summary.index),
         columns=["median", "mean", "sd", "2.5%", "97.5%", "ess", "r_hat", "prior"],
     )

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from stanglm.common.arrays import Array
+from stanglm.common.arrays import Array, consecutive
 from stanglm.errors import InputError
 from stanglm.results.estimates.averaging import Population
 from stanglm.results.estimates.prediction import rows_by_draws
+from stanglm.terms.columns import Columns
 from stanglm.terms.term import Term
 
 PIECES = 16  # into which the search for a jump cuts an interval
@@ -49,13 +50,16 @@ def average_slope(rows: Population, name: str) -> tuple[Array, Array]:
         )
     below, above = rows.predictor(first), rows.predictor(second)
     shares = sparse.csc_array(rows.shares.multiply(1 / width))
-    total = rows_by_draws(len(rows.levels), rows.posterior, fill=0)
+    total = rows_by_draws(len(rows.levels), rows.posterior, rows.quantity.width, fill=0)
     for span in below.blocks(len(x), "Averaging"):
         total += shares[:, span] @ (
-            above.value(span, rows.parameter) - below.value(span, rows.parameter)
+            above.value(span, rows.quantity) - below.value(span, rows.quantity)
         )
-    orders = rows.tails.of_combinations(rates[:, : first[0].X.shape[1]], "linear")
-    return total, np.minimum(orders, rows.tails.of_rows(first, rows.treatment.modes))
+    orders = [rows.orders(first)]
+    for term, span in zip(first, consecutive(term.X.shape[1] for term in first), strict=True):
+        if isinstance(term, Columns):
+            orders.append(rows.tails[term.parameter].of_combinations(rates[:, span], "linear"))
+    return total, np.min(orders, axis=0)
 
 
 def _columns(terms: list[Term]) -> Array:
@@ -72,7 +76,7 @@ def _jumps(rows: Population, name: str) -> bool:
         return False
     ends = np.r_[x, design.frame[name].to_numpy()]
     # A step may be switched off in most rows, so each column is tried where it is largest.
-    varies = [name in inputs for inputs in rows.treatment.terms[0].inputs]
+    varies = [name in inputs for term in rows.treatment.terms for inputs in term.inputs]
     own = np.abs(_columns(rows.encoded(x)))
     tried = np.unique(np.delete(own.argmax(axis=0), np.flatnonzero(np.logical_not(varies))))
     size = np.ptp(_columns(rows.treatment.terms), axis=0) + 1e-6 * own.max(axis=0) + 1e-300

@@ -64,7 +64,7 @@ def summary(
         place = np.arange(span.start, span.stop)
         increase = (draws > 0).mean(axis=(1, 2))
         if exponentiate:
-            on_link_scale = (place < len(model.layout.blocks[0])) | (place >= model.layout.n_main)
+            on_link_scale = (place < model.n_slopes) | (place >= model.layout.n_main)
             with np.errstate(over="ignore"):
                 draws[on_link_scale] = np.exp(draws[on_link_scale])
         table = estimates_table(draws.reshape(len(draws), -1), prob, names[span], orders[span])

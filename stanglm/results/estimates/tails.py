@@ -14,15 +14,21 @@ import numpy as np
 
 from stanglm.common.arrays import Array
 from stanglm.common.moments import column_moments
+from stanglm.families.family import Margin
 from stanglm.formula.parsing import MEAN
 from stanglm.model.identification import unbounded
 from stanglm.model.statement import Model
+from stanglm.results.estimates.quantities import Quantity
 from stanglm.results.estimates.treatment import KEPT
 from stanglm.terms.columns import Columns
 from stanglm.terms.constant import Constant
 from stanglm.terms.groups import Groups
+from stanglm.terms.scalar import Scalar
 from stanglm.terms.term import Term
 
+# Strictly, the mean of a lognormal or a Weibull has no posterior mean. With this many outcomes,
+# the spreads that make it infinite are too improbable for any draw to show.
+ENOUGH = 20
 NEGLIGIBLE = 1e-9  # beside the terms that cancelled to leave it
 
 
@@ -35,6 +41,9 @@ def orders_of_parameters(model: Model, exponentiate: bool) -> Array:
         if isinstance(term, Columns):
             growth = "exponential" if exponentiate else "linear"
             part.coefficients[:] = own.of_combinations(np.eye(len(term.columns)), growth)
+        elif isinstance(term, Scalar) and term.is_cut and term.prior.independent.student_t.any():
+            beyond = sum(m.plus == model.family.place(term.parameter) for m in own.margins)
+            part.coefficients[:] = np.inf if beyond else term.prior.independent.df
         part.scales[:] = own.of_scales(term)
         effects = part.effects.reshape(len(part.scales) or 1, -1)
         effects[:] = part.scales[:, None] if effects.size else 0
@@ -43,12 +52,20 @@ def orders_of_parameters(model: Model, exponentiate: bool) -> Array:
     return orders
 
 
+def orders_of(
+    model: Model, quantity: Quantity, terms: Sequence[Term], modes: Mapping[str, str]
+) -> Array:
+    """For the rows that these terms are on."""
+    parts = quantity.growth.items()
+    return np.asarray(np.min([Tails(model, n).of_rows(terms, modes, g) for n, g in parts], axis=0))
+
+
 def orders_of_outcomes(model: Model, terms: Sequence[Term], modes: Mapping[str, str]) -> Array:
-    mean, growth = Tails(model, MEAN), model.family.link.growth
-    orders = [Tails(model, name).of_rows(terms, modes) for name in model.family.parameters]
-    scales = [t for t in model.terms if t.parameter == MEAN and growth != "bounded"]
+    family, mean = model.family, Tails(model, MEAN)
+    growth = {p.name: p.link.growth for p in family.further if p.power > 0} | family.growth
+    scales = [t for t in model.terms if t.parameter == MEAN and growth[MEAN] != "bounded"]
     noise = min([np.inf, *chain(*map(mean.of_scales, scales))])
-    return np.asarray(np.min(orders, axis=0).clip(max=noise))
+    return orders_of(model, Quantity(growth, list), terms, modes).clip(max=noise)
 
 
 @dataclass(frozen=True)
@@ -58,9 +75,9 @@ class Tails:
     model: Model
     parameter: str
 
-    @property
-    def growth(self) -> str:
-        return self.model.family.parameters[self.parameter].link.growth
+    @cached_property
+    def margins(self) -> list[Margin]:
+        return list(self.model.family.margins(self.model.observations))
 
     def of_scales(self, term: Term) -> Array:
         """Each row or group that bounds a scale adds one to the order of its Student t prior."""
@@ -69,16 +86,17 @@ class Tails:
             return np.full(count, np.inf)
         orders = np.where(prior.student_t, prior.df, np.inf)
         if isinstance(term, Constant):
-            orders += rows.copies @ (self._sides == 0)
+            orders += rows.copies @ (self.model.family.open_side(rows) == 0)
         elif isinstance(term, Groups):
             orders += np.sum(self.has_bound(term, 1) & self.has_bound(term, -1))
         return np.asarray(np.where(term.prior.basis != 0, orders, np.inf).min(axis=1))
 
-    def of_rows(
-        self, terms: Sequence[Term], modes: Mapping[str, str], growth: str | None = None
-    ) -> Array:
+    def of_rows(self, terms: Sequence[Term], modes: Mapping[str, str], growth: str) -> Array:
         """For the rows that these terms are on."""
-        orders, growth = np.full(len(terms[0].X), np.inf), growth or self.growth
+        orders, rows = np.full(len(terms[0].X), np.inf), self.model.observations
+        if growth == "steep":
+            growth = "exponential"
+            orders[:] = np.inf if rows.copies @ ~self.model.family.is_mass(rows) >= ENOUGH else 0
         fitted = {term.label: term for term in self.model.terms}
         for term in (t for t in terms if t.parameter == self.parameter and growth != "bounded"):
             known, mode = fitted[term.label], modes.get(term.label, "fitted")
@@ -110,12 +128,13 @@ class Tails:
 
     def heavy(self, growth: str) -> Array:
         """The priors whose tails could take a moment away, and that the data leave open."""
+        if self.parameter not in self.model.columns:
+            return np.zeros(0, dtype=bool)
         basis, prior, _ = self._columns.prior
         shapes = {
             "bounded": [],
             "linear": [prior.student_t & (prior.df <= 2)],
-            "exponential": [prior.student_t, prior.laplace],
-        }[growth]
+        }.get(growth, [prior.student_t, prior.laplace])
         heavy = np.zeros(len(basis), dtype=bool)
         for shape in filter(np.any, shapes):
             # A prior on a sum is held back by lighter priors on its parts.
@@ -130,25 +149,26 @@ class Tails:
     def _unbounded(self) -> Array:
         return unbounded(self.model, self._columns)
 
-    @cached_property
-    def _sides(self) -> Array:
-        family, rows = self.model.family, self.model.observations
-        # Counts may have no excess variance, so nothing is sure to bound the log of theirs.
-        if self.parameter != MEAN and self.parameter in self.model.columns:
-            return np.full(len(rows), -family.discrete)
-        return np.asarray(family.open_side(rows))
+    def _holds(self, side: int) -> Array:
+        """Which observations stop its predictor from running off to this side."""
+        family, found = self.model.family, np.zeros(len(self.model.observations), dtype=bool)
+        k, is_loose = family.place(self.parameter), family.parameters[self.parameter].is_loose
+        for plus, minus, open_side in self.margins:
+            if k in (plus, minus) and not (is_loose and side < 0):
+                found |= open_side * (side if k == plus else -side) <= 0
+        return found
 
     @cached_property
     def _unseen(self) -> Array:
         """The directions that change no row whose outcomes bound it on both sides."""
         term, pattern = self._columns, self.model.observations.pattern
-        rows = np.intersect1d(pattern[self._sides != 1], pattern[self._sides != -1])
-        if not len(rows):
+        rows = np.intersect1d(pattern[self._holds(1)], pattern[self._holds(-1)])
+        if not len(rows) or self.model.family.levels:  # another predictor could move with it
             return np.diag(1 / term.moments.size)
         moments = column_moments(term.X[rows], np.ones(len(rows)))
         return moments.split_directions(np.eye(len(moments.mean)))[1]
 
     def has_bound(self, grouping: Groups, side: int) -> Array:
         """For each group, whether an outcome stops its effect from running off to this side."""
-        groups = grouping.index[self.model.observations.pattern[self._sides != side]]
+        groups = grouping.index[self.model.observations.pattern[self._holds(side)]]
         return np.bincount(groups, minlength=len(grouping.levels)) > 0

@@ -1,13 +1,14 @@
 """What becomes of each group term in a prediction or an effect."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from stanglm.errors import InputError, listing
+from stanglm.families.family import Family
 from stanglm.formula.design import Design
 from stanglm.formula.evaluation import Scope
 from stanglm.formula.names import name_for
@@ -35,6 +36,7 @@ class Treatment:
     `changed`, if any, is varied."""
 
     design: Design
+    family: Family
     formula: Formula
     terms: list[Term]
     modes: dict[str, str]  # by label
@@ -75,7 +77,21 @@ class Treatment:
             g.label: "followed" if follows and m == "fitted" and changed in g.grouped_by else m
             for g, m in zip(grouped, modes, strict=True)
         }
-        return cls(posterior.design, formula, terms, by_label, changed)
+        return cls(posterior.design, posterior.model.family, formula, terms, by_label, changed)
+
+    @classmethod
+    def of_several(
+        cls,
+        posterior: Posterior,
+        parameters: Collection[str],
+        changed: Iterable[str],
+        by: str | None,
+    ) -> "Treatment":
+        """The default while several columns are set: what the most demanding of them calls for."""
+        each = [cls.of(posterior, parameters, None, name, by) for name in (None, *changed)]
+        demand = list(WORDING).index
+        modes = {label: max((t.modes[label] for t in each), key=demand) for label in each[0].modes}
+        return replace(each[0], modes=modes)
 
     @property
     def columns(self) -> list[str]:
@@ -106,12 +122,14 @@ class Treatment:
         filled, first = frame.copy(deep=False), np.zeros(len(frame), dtype=int)
         for name in set(self.formula.predictor_columns()) - set(frame):
             filled[name] = self.design.frame[name].array.take(first)
-        new = {t.label: t for t in terms_on(self.formula, Scope(filled, self.design.state))}
+        scope = Scope(filled, self.design.state)
+        new = {t.label: t for t in terms_on(self.formula, scope, self.family)}
         return [t.moved_to(new[t.label]) if t.label in new else t.take(first) for t in self.terms]
 
     def __str__(self) -> str:
+        changed = self.changed or "the columns that are set"
         parts = (
-            f"{', '.join(map(str, self.in_mode(mode)))} {WORDING[mode].format(self.changed)}"
+            f"{', '.join(map(str, self.in_mode(mode)))} {WORDING[mode].format(changed)}"
             for mode in dict.fromkeys(self.modes.values())
         )
         return "; ".join(parts) or "no group terms"

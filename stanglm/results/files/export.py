@@ -28,7 +28,7 @@ def to_arviz(
     from arviz_base import from_dict
 
     layout, chains_draws = posterior.model.layout, posterior.values.shape[:2]
-    starts = [len(layout.blocks.coefficients), layout.n_main]
+    starts = [posterior.model.n_slopes, layout.n_main]
     names = "coefficients", "hyperparameters", "group_effects"
     variables = zip(names, np.split(posterior.values, starts, axis=2), strict=True)
     dims = {
@@ -74,6 +74,11 @@ def mle(posterior: Posterior) -> Any:
     import statsmodels.api as sm
 
     design, model, term = posterior.design, posterior.model, posterior.model.columns[MEAN]
+    if not model.family.glm_name:
+        raise InputError(
+            "mle() is for the families of statsmodels' GLM, without censoring. For this model's "
+            "maximum likelihood, use fit_map() with Flat() priors."
+        )
     if model.random or len(model.columns) > 1:
         raise InputError(
             "mle() is for a model of one formula without group terms, as statsmodels' GLM is."

@@ -22,7 +22,7 @@ from stanglm.families import find_family
 from stanglm.formula.cleaning import label_of
 from stanglm.formula.design import assemble_design
 from stanglm.formula.frames import ResponseOptions
-from stanglm.formula.parsing import MEAN, read_formula
+from stanglm.formula.parsing import read_formula
 from stanglm.model.building import unfinished_model
 from stanglm.priors.distributions import Form
 from stanglm.priors.independent import Independent, Prior, PriorRow
@@ -74,6 +74,8 @@ def save(path: str | os.PathLike[str], fit: Fitted) -> None:
         **{f"column_{i}": ("row", values) for i, (values, _) in enumerate(columns)},
         **{f"index_{i}": ("row", values) for i, (values, _) in enumerate(levels)},
     }
+    if posterior.model.ties is not None:
+        variables["ties"] = ("tied", "coefficient"), posterior.model.ties
     dataset = xr.Dataset(variables)
     dataset.attrs = {"stanglm_format": FORMAT, "checksum": _checksum(dataset)}
     _write_whole(Path(path).expanduser().resolve(), dataset.to_netcdf(engine="h5netcdf"))
@@ -128,7 +130,7 @@ def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, Sam
     }
     frame = pd.DataFrame(columns, index=decode_index(levels))
     family = find_family(*saved["family"])
-    formula = read_formula(saved["formula"], saved["columns"], family.parameters.keys() - {MEAN})
+    formula = read_formula(saved["formula"], saved["columns"], family.with_formulas)
     options = ResponseOptions(**saved["options"])
     design = assemble_design(
         formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"]
@@ -138,7 +140,8 @@ def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, Sam
         independent, rows = Independent([Form(*f) for f in forms]), [PriorRow(*r) for r in rows]
         priors[rows[0].parameter] = Prior(dataset[f"basis_{i}"].to_numpy(), independent, rows)
     terms = (replace(t, prior=priors.get(next(chain(*t.names), ""), NO_PRIOR)) for t in model.terms)
-    model = replace(model, terms=tuple(terms))
+    ties = dataset["ties"].to_numpy() if "ties" in dataset else None
+    model = replace(model, terms=tuple(terms), ties=ties)
     if model.layout.names != saved["names"]:
         raise ValueError("its parameters do not match its formula")
     record, values = saved["record"], dataset["draws"].to_numpy()

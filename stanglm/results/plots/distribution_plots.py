@@ -1,4 +1,4 @@
-"""Pictures of a fit's parameters and checks, labelled with the user's names."""
+"""Pictures of a fit's parameters, labelled with the user's names."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -14,9 +14,9 @@ from scipy import stats
 from stanglm.common.arrays import Array
 from stanglm.errors import InputError, listing
 from stanglm.formula.names import name_for
-from stanglm.results.checking.checks import Replicates
 from stanglm.results.plots import figures
 from stanglm.results.posterior import Posterior
+from stanglm.terms.term import sets_of
 
 MOST_PANELS = {"trace": 12, "autocorr": 12, "pair": 6, "forest": 60, "posterior": 12}
 
@@ -26,9 +26,10 @@ def chosen(posterior: Posterior, parameters: str | Sequence[str] | None, kind: s
     model, layout = posterior.model, posterior.model.layout
     if parameters is None:
         sets = (names for term in model.columns.values() for names in term.sets.values())
-        ordered = chain(*map(figures.in_natural_order, sets), *layout.blocks[1:3])
+        rest = layout.names[model.n_slopes : layout.n_main]
+        ordered = chain(*map(figures.in_natural_order, sets), rest)
         return list(ordered)[: MOST_PANELS[kind]]
-    covered = {key: names for term in model.terms for key, names in term.sets.items()}
+    covered = sets_of(model.terms)
     covered |= {name: [name] for name in layout.names}
     names = []
     for wanted in [parameters] if isinstance(parameters, str) else parameters:
@@ -128,48 +129,11 @@ def densities(
     return figures.finished(figure)
 
 
-def check(replicates: Replicates) -> Figure:
-    table = replicates.table(0.95)
-    figure, panels = figures.grid(len(table))
-    for axes, row, draws in zip(panels, table.itertuples(), replicates.replicated, strict=True):
-        shown = draws[np.abs(draws) < figures.HUGE]
-        top = min(np.fmax(row.upper, row.observed), figures.HUGE)
-        if row.lower >= 0 and top > 30 * row.median > 0:
-            scale = figures.compress(axes, "x", np.array([row.observed, row.median / 10]), top)
-            edges = scale.inverted().transform(_bin_edges(scale.transform(shown[shown <= top])))
-        else:
-            edges = np.array(_bin_edges(shown))
-        # The outline keeps a histogram in sight when the observed value is far from it.
-        look: dict[str, Any] = {"histtype": "stepfilled", "edgecolor": "C0", "alpha": 0.6}
-        axes.hist(shown, list(edges), label="simulated from the fit", **look)
-        axes.axvline(row.observed, color="k", label="observed")
-        axes.set(xlabel=row.Index, title=f"p = {row.p_value:.2f}", yticks=[])
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
-    )
-    return figures.finished(figure)
-
-
-def _central(draws: Array) -> Array:
-    """Without the far draws of a heavy tail, which would squeeze the rest into a spike."""
-    low, high = np.quantile(draws, [0.05, 0.95]) if len(draws) else (0, 0)
-    return draws[(draws >= 2 * low - high) & (draws <= 2 * high - low)] if high > low else draws
-
-
 def _density(draws: Array) -> tuple[Array, Array]:
-    central = _central(draws.ravel())
+    central = figures.central(draws.ravel())
     grid, density, _ = array_stats.kde(central)
     return grid, density * len(central) / draws.size
 
 
 def _draws(posterior: Posterior, names: list[str]) -> Array:
     return posterior.values[:, :, posterior.model.layout.places(names)]
-
-
-def _bin_edges(draws: Array) -> list[float]:
-    """One bin for each value of a statistic that has few, since a finer grid would leave gaps."""
-    values = np.unique(_central(draws).astype(np.float32)).astype(float)
-    if not 1 < len(values) <= 60:
-        return list(np.histogram_bin_edges(values, 30))
-    half = np.diff(values).min() / 2
-    return [*(values - half), values[-1] + half]

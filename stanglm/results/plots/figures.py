@@ -25,8 +25,8 @@ def grid_size(count: int) -> tuple[float, float]:
     return (6, 3.6) if count == 1 else (3.3 * min(count, 3), 0.4 + 2.3 * math.ceil(count / 3))
 
 
-def grid(count: int) -> tuple[Figure, list[Axes]]:
-    figure = plt.figure(figsize=grid_size(count), layout="constrained")
+def grid(count: int, alone: tuple[float, float] | None = None) -> tuple[Figure, list[Axes]]:
+    figure = plt.figure(figsize=(count == 1 and alone) or grid_size(count), layout="constrained")
     shape = math.ceil(count / 3), min(count, 3)
     return figure, [figure.add_subplot(*shape, i + 1) for i in range(count)]
 
@@ -55,6 +55,12 @@ def in_natural_order(labels: Sequence[str]) -> list[str]:
     # The first may be a baseline, ahead of others that are merely alphabetical.
     start = next((i for i in (0, 1) if bare[i:] == sorted(bare[i:])), len(labels))
     return [*labels[:start], *sorted(labels[start:], key=key)]
+
+
+def central(draws: Array) -> Array:
+    """Without the far draws of a heavy tail, which would squeeze the rest into a spike."""
+    low, high = np.quantile(draws, [0.05, 0.95]) if len(draws) else (0, 0)
+    return draws[(draws >= 2 * low - high) & (draws <= 2 * high - low)] if high > low else draws
 
 
 def compress(axes: Axes, axis: Literal["x", "y"], marks: Array, top: float) -> Transform:
