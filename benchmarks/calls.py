@@ -1,6 +1,7 @@
-"""Seconds for every public call, by family and size: python -m benchmarks.calls [FAMILY ...]
+"""Seconds for each call, by family and size: python -m benchmarks.calls [--small] [NAME ...]
 
-The sizes step the rows, the draws and the groups up tenfold, one at a time.
+A name is a link of the binomial, a classical family, or an outcome in validation/laws.py.
+The sizes step the rows, the draws and the groups up tenfold, one at a time. --small takes two.
 """
 
 import subprocess
@@ -16,6 +17,14 @@ import pandas as pd
 
 import stanglm
 from stanglm.families import FAMILIES
+from validation.laws import OUTCOMES, Outcome, law
+
+CASES = {
+    family.stan_name.removeprefix("bernoulli_"): Outcome(family.name, family.link.name)
+    for family in FAMILIES
+    if family.glm_name
+} | OUTCOMES
+VALUES = {"zero": 0.3, "dispersion": 0.6, "sigma": 0.6, "shape": 1.5, "df": 5}
 
 # Rows, groups and draws.
 SIZES = [
@@ -28,7 +37,7 @@ SIZES = [
 ]
 
 
-def simulate(family, rows, groups):
+def simulate(outcome, rows, groups):
     rng = np.random.default_rng(rows)
     data = pd.DataFrame(
         {
@@ -44,12 +53,16 @@ def simulate(family, rows, groups):
         + 0.4 * (data.f == "b")
         + rng.normal(0, 0.6, groups or 1)[data.g]
     )
-    return data.assign(y=family.simulate(rng, [eta.to_numpy(), -0.5], 1))
+    eta = eta.to_numpy()
+    values = VALUES | {"cuts": [-1.5, 0.5, 1][: len(outcome.cuts)], "others": [0 * eta, -eta]}
+    if outcome.family == "binomial":
+        return data.assign(y=law(outcome.family, outcome.link, eta).rvs(random_state=rng))
+    return data.join(outcome.draw(rng, rows, eta, **values))
 
 
-def calls(family, rows, groups, draws, path):
-    data, formula = simulate(family, rows, groups), "y ~ x + z + f" + " + (1 | g)" * bool(groups)
-    options = {"family": family.name, "link": family.link.name}
+def calls(outcome, rows, groups, draws, path):
+    data, formula = simulate(outcome, rows, groups), "y ~ x + z + f" + " + (1 | g)" * bool(groups)
+    options = outcome.arguments
 
     def sample(method):
         return stanglm.fit_glm(formula, data, method=method, draws=draws, seed=1, **options)
@@ -69,6 +82,7 @@ def calls(family, rows, groups, draws, path):
         "dic",
         "r2",
         "check",
+        "plot_check",
         "to_arviz",
         "plot_trace",
         "plot_posterior",
@@ -77,13 +91,18 @@ def calls(family, rows, groups, draws, path):
     yield "predict, marginal", lambda: fit.predict(groups="marginal")
     yield "effects", lambda: fit.effects("x")
     yield "plot_predictions", lambda: fit.plot_predictions("x")
+    yield "survival", lambda: fit.survival([0.5, 1, 2])
+    yield "kfold", lambda: fit.kfold(5)
     yield "save", lambda: fit.save(path)
     yield "load", lambda: stanglm.load(path)
 
 
 def seconds(call):
     start = time.perf_counter()
-    call()
+    try:
+        call()
+    except stanglm.InputError:  # it has no meaning for the family
+        return np.nan
     plt.close("all")
     return time.perf_counter() - start
 
@@ -93,17 +112,16 @@ def main():
     importing = [sys.executable, "-c", "import stanglm"]
     print(f"import stanglm: {seconds(lambda: subprocess.run(importing, check=True)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        for family in FAMILIES:
-            if (name := family.stan_name.removeprefix("bernoulli_")) in (sys.argv[1:] or [name]):
-                table = {
-                    size: {
-                        name: seconds(call)
-                        for name, call in calls(family, *size, Path(folder, "fit.nc"))
-                    }
-                    for size in SIZES
-                }
-                table = pd.DataFrame(table).rename_axis(columns=["rows", "groups", "draws"])
-                print(name, table.round(2).to_string(na_rep=""), sep="\n", flush=True)
+        names = [name for name in sys.argv[1:] if name != "--small"]
+        sizes = [SIZES[1], SIZES[4]] if "--small" in sys.argv else SIZES
+        for name in names or CASES:
+            path = Path(folder, "fit.nc")
+            table = {
+                size: {k: seconds(call) for k, call in calls(CASES[name], *size, path)}
+                for size in sizes
+            }
+            table = pd.DataFrame(table).rename_axis(columns=["rows", "groups", "draws"])
+            print(name, table.round(2).to_string(na_rep=""), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,17 @@ import pandas as pd
 
 path, formula, family, link, mode, output = sys.argv[1:]
 data = pd.read_csv(path)
+if family == "cumulative":
+    response = formula.split("~")[0].strip()
+    data[response] = pd.Categorical(data[response], ordered=True)
 
 
 def fit(**options):
-    formulas, name = bambi.Formula(*formula.split(";")), family.replace("binomial", "bernoulli")
-    model = bambi.Model(formulas, data, family=name, link=link)
+    formulas, name = (
+        bambi.Formula(*formula.split(";")),
+        {"binomial": "bernoulli"}.get(family, family),
+    )
+    model = bambi.Model(formulas, data, family=name, link=None if link == "default" else link)
     if mode == "tuned":
         options["nuts"] = {"adaptation": "low_rank"}
     return model.fit(

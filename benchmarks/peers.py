@@ -35,13 +35,14 @@ LEAD, SHORTEST_CAP, LONGEST_CAP, BAMBI_CAP = 3, 20, 90, 130
 
 
 def install_peers():
-    if not (HOME / "installed").exists():
+    if not (HOME / "ready").exists():
         conda = [sys.executable, HERE / "conda_install.py", HOME]
-        subprocess.run([*conda, "r-rstanarm", "python 3.13.*", "pip"], check=True)
+        packages = ["r-rstanarm", "r-brms", "r-bh", "r-rcppeigen", "python 3.13.*", "pip"]
+        subprocess.run([*conda, *packages], check=True)
         subprocess.run(
             [HOME / "bin/python", "-m", "pip", "install", "-q", "bambi", "nutpie"], check=True
         )
-        (HOME / "installed").touch()
+        (HOME / "ready").touch()
 
 
 def our_score(formula, data, options):
