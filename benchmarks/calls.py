@@ -1,7 +1,7 @@
 """Seconds for each call, by family and size: python -m benchmarks.calls [--small] [NAME ...]
 
 A name is a link of the binomial, a classical family, or an outcome in validation/laws.py.
-The sizes step the rows, the draws and the groups up tenfold, one at a time. --small takes two.
+The sizes step the rows, the draws and the groups up tenfold, one at a time. --small takes 1,000 rows alone.
 """
 
 import subprocess
@@ -113,7 +113,7 @@ def main():
     print(f"import stanglm: {seconds(lambda: subprocess.run(importing, check=True)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         names = [name for name in sys.argv[1:] if name != "--small"]
-        sizes = [SIZES[1], SIZES[4]] if "--small" in sys.argv else SIZES
+        sizes = [SIZES[1]] if "--small" in sys.argv else SIZES
         for name in names or CASES:
             path = Path(folder, "fit.nc")
             table = {

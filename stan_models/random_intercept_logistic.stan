@@ -26,6 +26,7 @@ data {
   matrix[P, P] whitening;
   vector[H] hyper_mode;
   matrix[H, H] hyper_whitening;
+  vector[H] stretch;
   matrix[P, H] drift;
   matrix[P, H] share;
   matrix[Q, 1] information;
@@ -46,7 +47,8 @@ parameters {
   vector[Q] e;
 }
 model {
-  vector[H] shift = hyper_whitening * t;
+  vector[H] shift = hyper_whitening * stretched(t, stretch);
+  target += log_stretch(t, stretch);
   vector[P] b = whitened_lp(z, shift, drift, share);
   vector[P] beta = beta_mode + whitening * b;
   vector[H] log_sd = hyper_mode + shift;

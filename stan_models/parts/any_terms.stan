@@ -64,6 +64,7 @@ data {
   int<lower=L + S> H;
   vector[H] hyper_mode;
   matrix[H, H] hyper_whitening;
+  vector[H] stretch;
   vector[P] beta_mode;
   matrix[P, P - L] whitening;
   matrix[P, L] lift;
@@ -91,7 +92,7 @@ parameters {
   vector[Q] e;
 }
 transformed parameters {
-  vector[H] shift = hyper_whitening * t;
+  vector[H] shift = hyper_whitening * stretched(t, stretch);
   jacobian += dot_product(scale_power, shift[L + 1 : L + S]); // which the optimizer leaves out
 }
 model {
@@ -99,6 +100,7 @@ model {
   vector[S] log_scale = hyper[L + 1 : L + S];
   vector[P - L] b = z;
   if (H > 0) {
+    target += log_stretch(t, stretch);
     b = whitened_lp(z, shift, drift, share);
     vector[S] scale = exp(scale_power .* log_scale);
     scale ~ normal_t_or_laplace(scale_prior);

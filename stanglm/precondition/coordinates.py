@@ -18,7 +18,7 @@ from stanglm.terms.term import Blocks, Point
 class Coordinates:
     """A position (z, t, e) stands for
 
-        hyper = hyper_mode + shift,  shift = hyper_whitening @ t
+        hyper = hyper_mode + shift,  shift = hyper_whitening @ (t - stretch * min(t, 0)^2)
         coefficients = mode + bend(whitening @ b) + lift @ shift
         b = drift @ shift + spread(shift) * z
 
@@ -30,6 +30,7 @@ class Coordinates:
     whitening: Array
     hyper_mode: Array
     hyper_whitening: Array
+    stretch: Array  # gives the log of a scale that may be near zero its long tail
     log_volume: float  # of the two whitenings, up to a constant that all modes share
     drift: Array
     share: Array  # of the variance of each b that grows with each squared scale
@@ -87,10 +88,11 @@ class Coordinates:
     def position_of(self, point: Point) -> Array:
         """The inverse of `point`, but for rounding in the coefficients."""
         spread, (b, t) = self._spread(self.hypers.of(point) - self.hyper_mode), self.offsets(point)
+        t = 2 * t / (1 + np.sqrt(1 - 4 * self.stretch * np.minimum(t, 0)))
         return self.with_effects(np.hstack([b / spread, t, point.effects]), point.effects)
 
     def offsets(self, point: Point) -> tuple[Array, Array]:
-        """spread(shift) * z, and t."""
+        """spread(shift) * z, and t as it is stretched."""
         shift = self.hypers.of(point) - self.hyper_mode
         square = np.hstack([self.whitening, self.hypers.lift])
         moved = self.bend.undone(point.coefficients - self.mode)
@@ -117,9 +119,11 @@ class Coordinates:
         return np.where(np.isfinite(total), total, -np.inf)
 
     def _whitened(self, z: Array, t: Array) -> tuple[Array, Array, Array]:
-        shift = t @ self.hyper_whitening.T
+        growth = -self.stretch * np.minimum(t, 0)
+        shift = t * (1 + growth) @ self.hyper_whitening.T
         spread = self._spread(shift)
-        return shift @ self.drift.T + spread * z, shift, np.log(spread).sum(axis=1)
+        log_jacobian = np.log(spread).sum(axis=1) + np.log1p(2 * growth).sum(axis=1)
+        return shift @ self.drift.T + spread * z, shift, log_jacobian
 
     def _spread(self, shift: Array) -> Array:
         spread: Array = np.sqrt(1 + np.expm1(2 * shift) @ self.share.T)

@@ -131,7 +131,14 @@ def _approximation(coordinates: Coordinates) -> dict[str, Any]:
     width = max((stack.shape[1] for stack in stacks), default=0)
     rows = [np.concatenate(stack.swapaxes(0, 1)) for stack in stacks]
     padded = (np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in rows)
-    as_they_are = ["hyper_mode", "hyper_whitening", "drift", "share", "information_slope"]
+    as_they_are = [
+        "hyper_mode",
+        "hyper_whitening",
+        "stretch",
+        "drift",
+        "share",
+        "information_slope",
+    ]
     as_they_are += ["pull_mode", "pull_map", "pull_lift"]
     return {name: getattr(coordinates, name) for name in as_they_are} | {
         "L": coordinates.hypers.n_levels,

@@ -54,7 +54,7 @@ def plans(coordinates: Coordinates, rng: np.random.Generator) -> Iterator[Plan]:
     with np.errstate(invalid="ignore"):
         misfit = np.var(coordinates.log_density(probes) + np.square(probes).sum(axis=1) / 2)
     if size <= 40 and misfit < min(0.25, 0.03 * size):
-        yield Plan(30, min(0.85, 1.7 * step), max_depth=2)
+        yield Plan(30, min(0.7 if coordinates.stretch.any() else 0.85, 1.7 * step), max_depth=2)
     elif 40 < size <= 400 and misfit < 0.03 * size and (coordinates.information or misfit < 2):
         yield Plan(40, min(0.45, 1.7 * step), max_depth=3)
     else:

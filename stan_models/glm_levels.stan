@@ -1,11 +1,11 @@
 // version: 1
-// Categories and proportions, with any terms.
+// Ordinal and categorical outcomes, with any terms.
 functions {
   #include functions/binary.stanfunctions
   #include functions/blocks.stanfunctions
-  #include functions/bounded.stanfunctions
   #include functions/coordinates.stanfunctions
   #include functions/groups.stanfunctions
+  #include functions/levels.stanfunctions
   #include functions/priors.stanfunctions
   
   // Python reads the number of each family from the lines below.
@@ -29,12 +29,6 @@ functions {
       total = ordinal_cloglog_rows_lpdf(y | eta, further, weight, cell, apart);
     } else if (family == 4) {
       total = categorical_rows_lpdf(y | eta, further, weight, tally);
-    } else if (family == 5) {
-      total = beta_rows_lpdf(y | eta, further, weight, extra);
-    } else if (family == 6) {
-      total = beta_binomial_rows_lpdf(y | eta, further, weight, extra);
-    } else if (family == 7) {
-      total = ordered_beta_rows_lpdf(y | eta, further, ends, weight, extra, cell, apart);
     }
     return total;
   }

@@ -1,0 +1,35 @@
+// version: 1
+// Proportions, with any terms.
+functions {
+  #include functions/binary.stanfunctions
+  #include functions/blocks.stanfunctions
+  #include functions/coordinates.stanfunctions
+  #include functions/groups.stanfunctions
+  #include functions/levels.stanfunctions
+  #include functions/priors.stanfunctions
+  #include functions/proportions.stanfunctions
+  
+  // Python reads the number of each family from the lines below.
+  real any_family_lpdf(data vector y,
+                       int family,
+                       int wrapper,
+                       vector eta,
+                       vector further,
+                       data array[,] int ends,
+                       data vector weight,
+                       data vector extra,
+                       int apart,
+                       data matrix tally,
+                       data array[] int cell) {
+    real total = 0;
+    if (family == 1) {
+      total = beta_rows_lpdf(y | eta, further, weight, extra);
+    } else if (family == 2) {
+      total = beta_binomial_rows_lpdf(y | eta, further, weight, extra);
+    } else if (family == 3) {
+      total = ordered_beta_rows_lpdf(y | eta, further, ends, weight, extra, cell, apart);
+    }
+    return total;
+  }
+}
+#include parts/any_terms.stan
