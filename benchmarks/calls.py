@@ -1,7 +1,8 @@
 """Seconds for each call, by family and size: python -m benchmarks.calls [--small] [NAME ...]
 
 A name is a link of the binomial, a classical family, or an outcome in validation/laws.py.
-The sizes step the rows, the draws and the groups up tenfold, one at a time. --small takes 1,000 rows alone.
+The sizes step the rows, the draws and the groups up tenfold, one at a time.
+--small takes 1,000 rows alone.
 """
 
 import subprocess
