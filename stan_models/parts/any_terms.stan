@@ -69,10 +69,12 @@ data {
   matrix[P, P - L] whitening;
   matrix[P, L] lift;
   matrix[P - L, H] drift;
+  vector[H] bow; // below 1, the drift levels off as a scale falls to zero
   matrix[P - L, H] share;
-  int<lower=0> n_gaps; // between cuts
-  matrix[n_gaps, P - L] gap_shares;
-  matrix[P, n_gaps] gap_spread;
+  int<lower=0> n_bends;
+  vector[n_bends] is_gap; // between cuts
+  matrix[n_bends, P - L] bend_shares;
+  matrix[P, n_bends] bend_spread;
   
   // What the data say of each effect, to second order about the mode.
   matrix[Q, max(append_array({0}, n_columns))] information;
@@ -102,6 +104,9 @@ model {
   if (H > 0) {
     target += log_stretch(t, stretch);
     b = whitened_lp(z, shift, drift, share);
+    if (min(bow) < 1) {
+      b += drift * (log(1 - bow + bow .* exp(2 * shift)) ./ (2 * bow) - shift);
+    }
     vector[S] scale = exp(scale_power .* log_scale);
     scale ~ normal_t_or_laplace(scale_prior);
     target += dot_product(scale_rise, log_scale);
@@ -110,8 +115,8 @@ model {
   if (L > 0) {
     beta += lift * head(shift, L);
   }
-  if (n_gaps > 0) {
-    beta += ordering_lp(b, gap_shares, gap_spread);
+  if (n_bends > 0) {
+    beta += bends_lp(b, bend_shares, bend_spread, is_gap);
   }
   vector[P] under_prior = beta;
   if (is_tied) {

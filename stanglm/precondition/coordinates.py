@@ -22,7 +22,8 @@ class Coordinates:
         coefficients = mode + bend(whitening @ b) + lift @ shift
         b = drift @ shift + spread(shift) * z
 
-    and for effects that have, term by term, their approximate conditional mean and variance.
+    where `bow` may curve the drift, and for effects that have, term by term, their approximate
+    conditional mean and variance.
     """
 
     hypers: Hypers
@@ -33,6 +34,7 @@ class Coordinates:
     stretch: Array  # gives the log of a scale that may be near zero its long tail
     log_volume: float  # of the two whitenings, up to a constant that all modes share
     drift: Array
+    bow: Array  # below 1, the drift levels off as a scale falls to zero
     share: Array  # of the variance of each b that grows with each squared scale
     information: list[Array]  # (J, q, q) for each term of random effects
     information_slope: Array  # how the log of each changes with the first hyperparameter
@@ -97,7 +99,7 @@ class Coordinates:
         square = np.hstack([self.whitening, self.hypers.lift])
         moved = self.bend.undone(point.coefficients - self.mode)
         b = np.linalg.solve(square, moved.T)[: len(self.drift)].T
-        return b - shift @ self.drift.T, np.linalg.solve(self.hyper_whitening, shift.T).T
+        return b - self._drifted(shift), np.linalg.solve(self.hyper_whitening, shift.T).T
 
     def with_effects(self, position: Array, effects: Array) -> Array:
         """The position that has these effects, and the same coefficients and hyperparameters."""
@@ -123,7 +125,13 @@ class Coordinates:
         shift = t * (1 + growth) @ self.hyper_whitening.T
         spread = self._spread(shift)
         log_jacobian = np.log(spread).sum(axis=1) + np.log1p(2 * growth).sum(axis=1)
-        return shift @ self.drift.T + spread * z, shift, log_jacobian
+        return self._drifted(shift) + spread * z, shift, log_jacobian
+
+    def _drifted(self, shift: Array) -> Array:
+        bow, moved = self.bow, shift
+        if (bow < 1).any():
+            moved = np.log(1 - bow + bow * np.exp(2 * shift)) / (2 * bow)
+        return np.asarray(moved @ self.drift.T)
 
     def _spread(self, shift: Array) -> Array:
         spread: Array = np.sqrt(1 + np.expm1(2 * shift) @ self.share.T)

@@ -3,10 +3,8 @@
 The mode is that of the hyperparameters' marginal posterior: the joint one is degenerate.
 """
 
-from dataclasses import replace
-
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from stanglm.common.arrays import Array
 from stanglm.precondition.bend import Bend
@@ -16,7 +14,6 @@ from stanglm.precondition.marginal import DELTA, Marginal
 from stanglm.precondition.mode import Mode, ModeSolver
 
 LONGEST_STEP = 1.5
-TAIL, MOST_STRETCH = 2.5, 0.8
 
 
 def climb(solver: ModeSolver, mode: Mode) -> Marginal:
@@ -88,19 +85,6 @@ def coordinates_at(marginal: Marginal) -> Coordinates:
         pull_map=pulls[:, 1 : 1 + size],
         pull_lift=pulls[:, 1 + size :],
         coupling=coupling,
-        bend=Bend.at(solver.model, solver.point(mode).coefficients[0]),
+        bend=Bend.at(solver.model, solver.point(mode).coefficients[0], solver.basis @ root),
+        bow=np.ones(len(hyper)),
     )
-
-
-def stretched(coordinates: Coordinates) -> Coordinates:
-    """So that along each scale, as much lies below t = -TAIL as would in a normal."""
-    stretch, depths = coordinates.stretch.copy(), np.r_[0, np.geomspace(0.7, 20, 11)]
-    for k in range(coordinates.hypers.n_scales):
-        axis = np.arange(coordinates.size) == len(coordinates.drift) + k
-        heights = coordinates.log_density(-np.outer(depths, axis)).clip(-1e300)
-        fine = np.linspace(0, 20, 400)
-        # Up to the first valley only: what lies beyond is another mode's.
-        mass = np.cumsum(special.softmax(np.interp(fine, depths, np.minimum.accumulate(heights))))
-        depth = fine[np.searchsorted(mass, 1 - 2 * special.ndtr(-TAIL))]
-        stretch[k] = (depth - TAIL) / TAIL**2 * (depth > 1.2 * TAIL)
-    return replace(coordinates, stretch=stretch.clip(max=MOST_STRETCH))

@@ -19,8 +19,9 @@ from stanglm.common.progress import blocks
 from stanglm.model.statement import Model
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.exact_fit import refuse_lone_rows
-from stanglm.precondition.laplace import climb, coordinates_at, stretched
+from stanglm.precondition.laplace import climb, coordinates_at
 from stanglm.precondition.mode import BLUNT
+from stanglm.precondition.near_zero import adapted
 from stanglm.precondition.search import HOPELESS, hills
 from stanglm.terms.term import Blocks, Point
 
@@ -178,7 +179,7 @@ def find_modes(model: Model, rng: np.random.Generator | None = None) -> Mixture:
         modes = [m for m in modes if m.log_mass > modes[0].log_mass + np.log(LEAST_MASS)]
     kept, rest = modes[:MOST_MODES], modes[MOST_MODES:]
     if len(modes) == 1:  # several are laid over one another, and so keep one shape
-        return Mixture([stretched(modes[0])], [])
+        return Mixture([adapted(modes[0])], [])
     return Mixture(kept, [mode for mode in rest if _valley(kept, mode.centre) > DEEP])
 
 

@@ -136,3 +136,13 @@ def test_stan_equals_numpy_on_a_fold_with_one_kind_of_row(name, kind):
     fold = model.given(rows.take(((rows.y == 0) | (rows.censored > 0)) == kind))
     # Near the mode, since so little data leave the density to overflow further out.
     assert_same_density(fold, np.random.default_rng(0).normal(0, 0.1, (3, len(fold.layout.names))))
+
+
+@pytest.mark.parametrize("name", ["zero-inflated negative binomial", "hurdle negative binomial"])
+def test_the_ridge_of_a_weakly_known_dispersion_is_followed(name):
+    outcome = OUTCOMES[name]
+    fits = [
+        fit_glm("y ~ x + f + t", table_for(outcome, seed=s), seed=s, **outcome.arguments)
+        for s in range(5)
+    ]
+    assert sum("100 warm-up" in repr(fit) or "30 warm-up" in repr(fit) for fit in fits) >= 3

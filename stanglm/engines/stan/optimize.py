@@ -12,7 +12,6 @@ from stanglm.engines.stan.programs import program_for
 from stanglm.errors import InputError, StanError
 from stanglm.model.statement import Model
 from stanglm.precondition import peak
-from stanglm.precondition.bend import Bend
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.influence import require_fall
 from stanglm.precondition.laplace import coordinates_at
@@ -33,8 +32,7 @@ def highest_peak(model: Model) -> tuple[Point, Coordinates]:
         point = search.solver.point(hill)
         coordinates = replace(coordinates, share=0 * coordinates.share)  # linear, so no Jacobian
         if not model.has_default_cuts:
-            shares, spread = coordinates.bend
-            coordinates = replace(coordinates, bend=Bend(shares[:0], spread[:, :0]))
+            coordinates = replace(coordinates, bend=coordinates.bend.straightened)
         kinked = model.coefficient_prior.laplace.any() and search.hypers.size
         for _ in range(4 if kinked else 1):
             point, converged = _optimize(coordinates, peak.sharpen(search.hypers, point))

@@ -1,0 +1,42 @@
+"""Coordinates for a scale that may be near zero, where Laplace's approximation does not reach.
+
+Its log then has a long tail, and along that tail the likelihood no longer changes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from stanglm.precondition.coordinates import Coordinates
+
+TAIL, MOST_STRETCH = 2.5, 0.8
+BOWS = np.r_[1, np.linspace(0.95, 0.05, 19)]
+
+
+def adapted(coordinates: Coordinates) -> Coordinates:
+    return _stretched(_bowed(coordinates))
+
+
+def _bowed(coordinates: Coordinates) -> Coordinates:
+    """So that the coefficients stay on the ridge as a dispersion falls."""
+    spread, first = coordinates.model.family.spread, len(coordinates.drift)
+    if not (spread and spread.is_loose and coordinates.hypers.spreads):
+        return coordinates
+    positions = np.outer([-TAIL, -1], np.arange(coordinates.size) == first)
+    candidates = [replace(coordinates, bow=np.r_[bow, coordinates.bow[1:]]) for bow in BOWS]
+    return max(candidates, key=lambda each: each.log_density(positions).sum())
+
+
+def _stretched(coordinates: Coordinates) -> Coordinates:
+    """So that along each scale, as much lies below t = -TAIL as would in a normal."""
+    stretch, depths = coordinates.stretch.copy(), np.r_[0, np.geomspace(0.7, 20, 11)]
+    for k in range(coordinates.hypers.n_scales):
+        axis = np.arange(coordinates.size) == len(coordinates.drift) + k
+        heights = coordinates.log_density(-np.outer(depths, axis)).clip(-1e300)
+        fine = np.linspace(0, 20, 400)
+        # Up to the first valley only: what lies beyond is another mode's.
+        mass = np.cumsum(special.softmax(np.interp(fine, depths, np.minimum.accumulate(heights))))
+        depth = fine[np.searchsorted(mass, 1 - 2 * special.ndtr(-TAIL))]
+        stretch[k] = (depth - TAIL) / TAIL**2 * (depth > 1.2 * TAIL)
+    return replace(coordinates, stretch=stretch.clip(max=MOST_STRETCH))
