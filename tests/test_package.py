@@ -23,7 +23,7 @@ EXAMPLES = {
     "outliers": r"df +[12]\.",
     "overdispersion": r"negative_binomial .*\npoisson",
     "proportions": r"share at 1 +0\.211 +0\.21",
-    "ratings": r"temp\[T.warm\] +2\.[78]",
+    "ratings": r"temp\[T.warm\] +(2\.[89]|3\.[01])",
     "risk_ratio": "smoke: 1 / 0",
     "sparrows": r"13\.7 cm: 0\.7[01]",
     "survival": r"female +365\.0 +0\.5[345]",

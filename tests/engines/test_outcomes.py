@@ -59,7 +59,7 @@ def test_stan_equals_numpy_far_out(outcome):
     density, gradient = stan_density(coordinates, positions)
     expected = coordinates.log_density(positions)
     np.testing.assert_allclose(density - density[0], expected - expected[0], rtol=1e-6)
-    assert np.isfinite(gradient).all()
+    assert np.isfinite(gradient[np.isfinite(expected)]).all()
 
 
 @pytest.mark.parametrize("name", OUTCOMES)

@@ -356,3 +356,8 @@ def test_an_executable_that_does_not_start(tmp_path, monkeypatch):
     monkeypatch.setattr(executables, "existing_executable", lambda *_: broken)
     with pytest.raises(StanError, match=r"(?s)does not start.*Delete"):
         fit_crabs()
+
+
+@pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
+def test_one_draw_under_a_progress_bar():
+    assert len(fit_crabs(draws=1, progress=True, seed=1).draws()) == 4

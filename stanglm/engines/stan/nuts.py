@@ -154,7 +154,7 @@ def _sample(
                 inits=plan.init_radius,
                 iter_warmup=plan.warmup,
                 iter_sampling=settings.draws * plan.thin,
-                save_warmup=not bar.disable,
+                save_warmup=not bar.disable and settings.draws > 1,  # CmdStanPy trips on one
                 thin=plan.thin,
                 metric=plan.metric,
                 step_size=plan.step_size,
