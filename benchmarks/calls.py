@@ -1,10 +1,12 @@
-"""Seconds for each call, by family and size: python -m benchmarks.calls [--small] [NAME ...]
+"""Seconds for each call, by family and size.
+
+    python -m benchmarks.calls [NAME ...] [--size ROWS GROUPS DRAWS] [--skip CALL ...]
 
 A name is a link of the binomial, a classical family, or an outcome in validation/laws.py.
-The sizes step the rows, the draws and the groups up tenfold, one at a time.
---small takes 1,000 rows alone.
+Without --size, the rows, the draws and the groups step up tenfold, one at a time.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -109,20 +111,24 @@ def seconds(call):
 
 
 def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", default=CASES)
+    parser.add_argument("--size", nargs=3, type=int, action="append")
+    parser.add_argument("--skip", nargs="+", default=())
+    given, tables = parser.parse_args(), {}
     warnings.simplefilter("ignore", stanglm.StanGLMWarning)
     importing = [sys.executable, "-c", "import stanglm"]
     print(f"import stanglm: {seconds(lambda: subprocess.run(importing, check=True)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        names = [name for name in sys.argv[1:] if name != "--small"]
-        sizes = [SIZES[1]] if "--small" in sys.argv else SIZES
-        for name in names or CASES:
-            path = Path(folder, "fit.nc")
-            table = {
-                size: {k: seconds(call) for k, call in calls(CASES[name], *size, path)}
-                for size in sizes
-            }
-            table = pd.DataFrame(table).rename_axis(columns=["rows", "groups", "draws"])
-            print(name, table.round(2).to_string(na_rep=""), sep="\n", flush=True)
+        for name in given.names:
+            table = {}
+            for size in map(tuple, given.size or SIZES):
+                each = calls(CASES[name], *size, Path(folder, "fit.nc"))
+                table[size] = {k: seconds(call) for k, call in each if k not in given.skip}
+            tables[name] = pd.DataFrame(table).rename_axis(columns=["rows", "groups", "draws"])
+            print(name, tables[name].round(2).to_string(na_rep=""), sep="\n", flush=True)
+    over_names = pd.concat(tables).groupby(level=1, sort=False).agg(["median", "max"])
+    print("all", over_names.round(2).to_string(na_rep=""), sep="\n")
 
 
 if __name__ == "__main__":

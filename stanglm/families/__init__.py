@@ -2,6 +2,7 @@
 
 import pkgutil
 from importlib import import_module
+from inspect import isabstract
 
 from stanglm.errors import require_choice
 from stanglm.families.family import Family
@@ -13,6 +14,7 @@ FAMILIES: list[Family] = [
     for module in (import_module(f"{__name__}.{name}") for name in _NAMES)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Family) and kind.__module__ == module.__name__
+    if not isabstract(kind)
     for family in kind.variants()
 ]
 

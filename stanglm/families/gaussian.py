@@ -12,21 +12,35 @@ from stanglm.families.stan_rows import StanRows, pooled, sums_by_cell
 from stanglm.formula.observations import Response
 
 
-class Gaussian(Family):
-    name = "gaussian"
-    glm_name: str | None = "Gaussian"
+class WithErrors(Family):
+    """An outcome is its mean, plus sigma times an error that is symmetric."""
+
     links: tuple[Link, ...] = (Identity(),)
-    further: tuple[Parameter, ...] = (SIGMA,)
     support = "numbers below 1e100 in size. Rescale it."
     takes: tuple[str, ...] = ("censor_at", "se")
     discrete = False
+
+    def log_constant(self, rows: Response) -> Any:
+        return np.full(len(rows), -math.log(2 * math.pi) / 2)
+
+    def allows(self, rows: Response) -> Any:
+        return np.abs(rows.y) < 1e100
+
+    def rough_eta(self, rows: Response) -> Any:
+        return rows.y
+
+    def prior_location(self, rows: Response) -> tuple[float, float]:
+        return mean_and_sd(rows.y, rows.copies)
+
+
+class Gaussian(WithErrors):
+    name = "gaussian"
+    glm_name: str | None = "Gaussian"
+    further: tuple[Parameter, ...] = (SIGMA,)
     is_quadratic = True
 
     def log_kernel(self, rows: Response, eta: Eta) -> Any:
         return (rows.y - eta[0]) ** 2 * (-0.5 * np.exp(-2 * eta[1])) - eta[1]
-
-    def log_constant(self, rows: Response) -> Any:
-        return np.full(len(rows), -math.log(2 * math.pi) / 2)
 
     def mean_derivatives(self, rows: Response, eta: Eta) -> tuple[Array, Array]:
         precision = np.broadcast_to(np.exp(-2 * eta[1]), eta[0].shape)
@@ -40,15 +54,6 @@ class Gaussian(Family):
 
     def simulate(self, rng: np.random.Generator, eta: Eta, trials: Any) -> Any:
         return eta[0] + np.exp(eta[1]) * rng.standard_normal(eta[0].shape)
-
-    def allows(self, rows: Response) -> Any:
-        return np.abs(rows.y) < 1e100
-
-    def rough_eta(self, rows: Response) -> Any:
-        return rows.y
-
-    def prior_location(self, rows: Response) -> tuple[float, float]:
-        return mean_and_sd(rows.y, rows.copies)
 
     def least_scale(self, rows: Response) -> float:
         return float(max(1e-9 * rows.y.std(), 1e-15 * np.abs(rows.y).max()))

@@ -42,13 +42,20 @@ def log_pair(lower: Array, upper: Array) -> tuple[Any, Any]:
 
 def beta_tails(a: Array, b: Array, x: Array, rest: Array) -> tuple[Any, Any]:
     """Of Beta(a, b), as logs. `rest` is 1 - x."""
-    return log_pair(special.betainc(a, b, x), special.betainc(b, a, rest))
+    return _with_upper(special.betainc(a, b, x), special.betainc, b, a, rest)
+
+
+def _with_upper(lower: Array, upper_at: Any, *arguments: Array) -> tuple[Any, Any]:
+    """The upper tail is computed only where a subtraction would lose its digits."""
+    upper, far = np.asarray(1 - lower), lower > 0.99
+    upper[far] = upper_at(*(each[far] for each in np.broadcast_arrays(*arguments)))
+    return log_pair(lower, upper)
 
 
 @np.errstate(all="ignore")
 def gamma_tails(shape: Array, x: Array) -> tuple[Any, Any]:
     """Of Gamma(shape, 1), as logs. Where one underflows, its series takes over."""
-    lower, upper = log_pair(special.gammainc(shape, x), special.gammaincc(shape, x))
+    lower, upper = _with_upper(special.gammainc(shape, x), special.gammaincc, shape, x)
     if np.isfinite(lower + upper).all():
         return lower, upper
     front, gap = shape * np.log(x) - x - special.gammaln(shape), x + 1 - shape

@@ -1,15 +1,14 @@
 """Numbers with errors whose tails are heavy, so that an outlier has little say."""
 
-import math
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
 from stanglm.common.arrays import Array
-from stanglm.families.family import SIGMA, Eta, Family, Parameter
-from stanglm.families.gaussian import Gaussian, mean_and_sd
-from stanglm.families.links import Identity, LogAboveOne
+from stanglm.families.family import SIGMA, Eta, Parameter
+from stanglm.families.gaussian import WithErrors
+from stanglm.families.links import LogAboveOne
 from stanglm.families.numerics import log_pair, log_rising
 from stanglm.formula.observations import Response
 from stanglm.priors.distributions import Gamma
@@ -17,21 +16,14 @@ from stanglm.priors.distributions import Gamma
 DF = Parameter("df", LogAboveOne(), is_loose=True, prior=Gamma(2, 0.1))
 
 
-class StudentT(Family):
+class StudentT(WithErrors):
     name = "student_t"
-    links = (Identity(),)
     further = (SIGMA, DF)
-    support = Gaussian.support
-    takes = ("censor_at", "se")
-    discrete = False
     is_mixture = True
 
     def log_kernel(self, rows: Response, eta: Eta) -> Any:
         df, squares = 1 + np.exp(eta[2]), ((rows.y - eta[0]) * np.exp(-eta[1])) ** 2
         return log_rising(df / 2, np.array(0.5)) - eta[1] - (df + 1) / 2 * np.log1p(squares / df)
-
-    def log_constant(self, rows: Response) -> Any:
-        return np.full(len(rows), -math.log(2 * math.pi) / 2)
 
     def mean_derivatives(self, rows: Response, eta: Eta) -> tuple[Array, Array]:
         """The weights of reweighted least squares, scaled to the expected curvature."""
@@ -54,15 +46,6 @@ class StudentT(Family):
 
     def simulate(self, rng: np.random.Generator, eta: Eta, trials: Any) -> Any:
         return eta[0] + np.exp(eta[1]) * rng.standard_t(1 + np.exp(eta[2]), eta[0].shape)
-
-    def allows(self, rows: Response) -> Any:
-        return np.abs(rows.y) < 1e100
-
-    def rough_eta(self, rows: Response) -> Any:
-        return rows.y
-
-    def prior_location(self, rows: Response) -> tuple[float, float]:
-        return mean_and_sd(rows.y, rows.copies)
 
     def centres(self, rows: Response) -> dict[str, float]:
         return {"df": 2}

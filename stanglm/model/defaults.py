@@ -24,8 +24,9 @@ def references(model: Model, rows: Response) -> dict[str, Reference]:
     """For each parameter."""
     family, found = model.family, dict[str, Reference]()
     weights, centres = rows.totals(rows.trials, model.n_patterns), family.centres(rows)
+    offsets = {name: model.mean_offset(name, rows) for name in model.columns}
     for name, parameter in family.parameters.items():
-        offset = model.mean_offset(name, rows)
+        offset = offsets.get(name, 0)
         if name == MEAN:
             centre, unit = _of_the_mean(model, rows)
         elif parameter.power:
@@ -37,7 +38,7 @@ def references(model: Model, rows: Response) -> dict[str, Reference]:
             centre = offset if name == MEAN else centre  # there is no level for it to reach
         elif term.moments.constant is None:
             unit = max(unit, term.moments.reach(centre - offset)[1])  # what columns cannot absorb
-        alone = _alone(model, parameter, centre, model.mean_offset(MEAN, rows))
+        alone = _alone(model, parameter, centre, offsets[MEAN])
         link = parameter.link
         found[name] = Reference(weights, centre, offset, unit, link.widening, link.df, alone)
     return found
@@ -79,9 +80,8 @@ def tied(model: Model, rows: Response) -> Model:
     if not len(model.cuts):
         return model
     ties, mean = np.eye(len(model.term_basis)), model.columns[MEAN]
-    for place in model.cuts:
-        if model.prior_rows[place].source == "default":
-            ties[place, : len(mean.columns)] = -mean.moments.mean @ mean.inverse_basis
+    defaults = model.cuts[model.coefficient_prior.shared[model.cuts]]
+    ties[defaults, : len(mean.columns)] = -mean.moments.mean @ mean.inverse_basis
     return replace(model, ties=ties)
 
 

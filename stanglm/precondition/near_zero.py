@@ -35,7 +35,7 @@ def _stretched(coordinates: Coordinates) -> Coordinates:
         axis = np.arange(coordinates.size) == len(coordinates.drift) + k
         heights = coordinates.log_density(-np.outer(depths, axis)).clip(-1e300)
         fine = np.linspace(0, 20, 400)
-        # Up to the first valley only: what lies beyond is another mode's.
+        # Never above the lowest point so far: a rise is another mode's.
         mass = np.cumsum(special.softmax(np.interp(fine, depths, np.minimum.accumulate(heights))))
         depth = fine[np.searchsorted(mass, 1 - 2 * special.ndtr(-TAIL))]
         stretch[k] = (depth - TAIL) / TAIL**2 * (depth > 1.2 * TAIL)

@@ -183,6 +183,21 @@ def test_plots(name, title):
     plt.close("all")
 
 
+@pytest.mark.parametrize(
+    "name", ["ordinal cloglog", "hurdle negative binomial", "lognormal", "ordered beta"]
+)
+@pytest.mark.parametrize("groups", ["fitted", "marginal"])
+def test_a_curve_is_the_average_of_the_rows(name, groups):
+    outcome = OUTCOMES[name]
+    data = table_for(outcome, 120, group_sd=0.6).assign(z=np.linspace(0, 1, 120))
+    fit = fit_glm("y ~ x + z + (1 | g)", data, chains=2, draws=50, seed=1, **outcome.arguments)
+    grid, curve = fit.plot_predictions("x", groups=groups).axes[0].lines[0].get_data()
+    plt.close("all")
+    for x, median in zip(grid[::24], curve[::24], strict=True):
+        average = fit.predict_draws(data.assign(x=x), groups=groups).mean(axis=1)
+        assert median == pytest.approx(np.median(average, axis=0).flat[0], rel=1e-5)
+
+
 @pytest.mark.parametrize("name", ["weibull, event", "lognormal, event", "gamma, event", "weibull"])
 def test_survival(name):
     outcome, data, fit, _ = fitted(name)

@@ -82,12 +82,10 @@ class Population:
         size, width = len(self.frame), len(self.levels)
         total = rows_by_draws(len(settings) * width, self.posterior, self.quantity.width, fill=0)
         means = total.reshape(len(settings), width, -1)
-        if (
-            min(len(settings), size / width) > MANY
-            and self.quantity.link
-            and self.treatment.is_additive
-        ):
-            self._add_shifted(settings, means)
+        varying = [name for name in self.quantity.growth if name in self.posterior.model.columns]
+        is_shifted = varying == [self.quantity.parameter] and self.treatment.is_additive
+        if is_shifted and min(len(settings), size / width) > MANY:
+            self._add_shifted(settings, means.reshape(*means.shape[:2], self.quantity.width, -1))
             return means
         for batch in blocks(len(settings), size * len(self.posterior.model.layout.blocks[0])):
             part = total[batch.start * width : batch.stop * width]
@@ -133,7 +131,7 @@ class Population:
         base, everything = self.crossed(settings[:1]), (ALL, self.quantity.parameter)
         moved = self.predictor(self.encoded(settings, np.zeros(len(settings), dtype=int)))
         shifts, spreads = moved.linear(*everything), moved.variance(*everything)
-        for draws in tracked_blocks(means.shape[2], max(len(self.frame), 1000), "Averaging"):
+        for draws in tracked_blocks(means.shape[3], max(len(self.frame), 1000), "Averaging"):
             predictor = self.predictor(base, draws)
             eta, variance = predictor.linear(*everything), predictor.variance(*everything)
             weights = None
@@ -146,12 +144,14 @@ class Population:
                     eta + (shift[draws] - shifts[0, draws]),
                     (variance + (spread[draws] - spreads[0, draws])).clip(0),
                     self.quantity,
+                    slice(1),
                 )
-                mean[:, draws] = (
-                    self.shares @ values
-                    if weights is None
-                    else np.einsum("kld,kd->ld", weights, values)
-                )
+                for k, own in enumerate(np.hsplit(values, self.quantity.width)):
+                    mean[:, k, draws] = (
+                        self.shares @ own
+                        if weights is None
+                        else np.einsum("kld,kd->ld", weights, own)
+                    )
 
 
 def _condensed(eta: Array, shares: sparse.csc_array, count: int) -> tuple[Array, Array]:

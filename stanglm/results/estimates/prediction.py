@@ -72,7 +72,7 @@ class _Prediction:
         """At which the moments of each complete row stop."""
         terms, modes = self.predictor.terms, self.treatment.modes
         if self.kind != "outcome":
-            return orders_of(self.model, self.quantity, terms, modes)[self.pattern]
+            return orders_of(self.model, self.quantity.growth, terms, modes)[self.pattern]
         most = self.model.family.moments(self.predictor.eta(slice(1000)))
         return orders_of_outcomes(self.model, terms, modes).clip(max=most)[self.pattern]
 

@@ -5,7 +5,6 @@ The arrays here are (rows, draws).
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -78,15 +77,21 @@ class Predictor:
             variance = variance + (products @ covariance.reshape(self.n_draws, -1).T).clip(0)
         return variance
 
-    @np.errstate(over="ignore")
     def value(self, rows: Rows, quantity: Quantity) -> Array:
-        if quantity.link:
-            variance = self.variance(rows, quantity.parameter)
-            eta = np.broadcast_to(self.linear(rows, quantity.parameter), variance.shape)
-            return self.value_at(eta, variance, quantity)
-        names, sds = self.family.parameters, {}
-        etas = [self.linear(rows, n) if n in quantity.growth else np.zeros((1, 1)) for n in names]
+        variance = self.variance(rows, quantity.parameter)
+        eta = np.broadcast_to(self.linear(rows, quantity.parameter), variance.shape)
+        return self.value_at(eta, variance, quantity, rows)
+
+    @np.errstate(over="ignore")
+    def value_at(self, eta: Array, variance: Array, quantity: Quantity, rows: Rows) -> Array:
+        """With this predictor and variance for the quantity's parameter, and the rest at `rows`."""
+        own = quantity.parameter
+        if link := quantity.link:
+            value = _marginal(link, eta, variance) if self.integrated[own] else link.inverse(eta)
+            return np.asarray(value)
+        etas, sds = [np.zeros((1, 1))] * len(self.family.parameters), {}
         for name, growth in quantity.growth.items():
+            etas[k := self.family.place(name)] = eta if name == own else self.linear(rows, name)
             if not self.integrated[name] or growth == "linear":
                 continue
             if growth == "steep":
@@ -95,26 +100,10 @@ class Predictor:
                     'infinite. Use groups="fitted" or groups="zero".'
                 )
             if name == MEAN and growth == "exponential" and self.family.is_proportional:
-                etas[0] += self.variance(rows) / 2
+                etas[0] = eta + variance / 2
             else:
-                sds[self.family.place(name)] = np.sqrt(self.variance(rows, name))
+                sds[k] = np.sqrt(variance if name == own else self.variance(rows, name))
         return quantity.averaged(etas, sds) if sds else quantity.at(etas)
-
-    @np.errstate(over="ignore")
-    def value_at(self, eta: Array, variance: Array, quantity: Quantity) -> Array:
-        link = cast(Link, quantity.link)
-        if not self.integrated[quantity.parameter]:
-            return np.asarray(link.inverse(eta))
-        if link.growth != "bounded":
-            return np.asarray(link.marginal(eta, variance))
-        # Quadrature costs what its widest cell needs, so cells of like width go together.
-        variance, mean = np.broadcast_to(variance, eta.shape).ravel(), np.empty(eta.size)
-        widths = (4 * np.log2(variance.clip(1, 1e3))).astype(np.uint8)
-        order, flat = np.argsort(widths, kind="stable"), eta.ravel()
-        for span in blocks(len(order), 1, CACHED_CELLS // 4):
-            cells = order[span]
-            mean[cells] = link.marginal(flat[cells], variance[cells])
-        return mean.reshape(eta.shape)
 
     def eta(self, rows: Rows, draws: slice = ALL) -> Eta:
         """Every parameter's linear predictor, as a family takes them: (draws, rows)."""
@@ -136,6 +125,19 @@ class Predictor:
     def blocks(self, count: int, label: str) -> Iterator[slice]:
         width = max(len(self.family.levels), 1)
         return tracked_blocks(count, width * self.n_draws, label)
+
+
+def _marginal(link: Link, eta: Array, variance: Array) -> Array:
+    if link.growth != "bounded":
+        return np.asarray(link.marginal(eta, variance))
+    # Quadrature costs what its widest cell needs, so cells of like width go together.
+    variance, mean = np.broadcast_to(variance, eta.shape).ravel(), np.empty(eta.size)
+    widths = (4 * np.log2(variance.clip(1, 1e3))).astype(np.uint8)
+    order, flat = np.argsort(widths, kind="stable"), eta.ravel()
+    for span in blocks(len(order), 1, CACHED_CELLS // 4):
+        cells = order[span]
+        mean[cells] = link.marginal(flat[cells], variance[cells])
+    return mean.reshape(eta.shape)
 
 
 def _new_effects(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -89,6 +90,7 @@ def kinds(family: Family) -> list[str]:
     return [name for name, parameter in family.parameters.items() if parameter.level is None]
 
 
+@cache
 def _spread_nodes(size: int) -> Any:
     """Evenly spread, with exactly the normal's first three moments."""
     half = special.ndtri(stats.qmc.Sobol(size, seed=0).random(MOST_NODES // 2))

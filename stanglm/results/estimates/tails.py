@@ -18,7 +18,6 @@ from stanglm.families.family import Margin
 from stanglm.formula.parsing import MEAN
 from stanglm.model.identification import unbounded
 from stanglm.model.statement import Model
-from stanglm.results.estimates.quantities import Quantity
 from stanglm.results.estimates.treatment import KEPT
 from stanglm.terms.columns import Columns
 from stanglm.terms.constant import Constant
@@ -53,10 +52,10 @@ def orders_of_parameters(model: Model, exponentiate: bool) -> Array:
 
 
 def orders_of(
-    model: Model, quantity: Quantity, terms: Sequence[Term], modes: Mapping[str, str]
+    model: Model, growth: Mapping[str, str], terms: Sequence[Term], modes: Mapping[str, str]
 ) -> Array:
     """For the rows that these terms are on."""
-    parts = quantity.growth.items()
+    parts = growth.items()
     return np.asarray(np.min([Tails(model, n).of_rows(terms, modes, g) for n, g in parts], axis=0))
 
 
@@ -65,7 +64,7 @@ def orders_of_outcomes(model: Model, terms: Sequence[Term], modes: Mapping[str, 
     growth = {p.name: p.link.growth for p in family.further if p.power > 0} | family.growth
     scales = [t for t in model.terms if t.parameter == MEAN and growth[MEAN] != "bounded"]
     noise = min([np.inf, *chain(*map(mean.of_scales, scales))])
-    return orders_of(model, Quantity(growth, list), terms, modes).clip(max=noise)
+    return orders_of(model, growth, terms, modes).clip(max=noise)
 
 
 @dataclass(frozen=True)
