@@ -15,8 +15,12 @@ from stanglm.engines.stan.processes import run_chain, run_worker
 from stanglm.engines.stan.toolchain import Toolchain, announce, cache_folder, ensure_toolchain
 from stanglm.errors import StanError
 
-PORTABLE = {"PRECOMPILED_HEADERS": "false"}  # they would be written into CmdStan
-NATIVE = {**PORTABLE, "CXXFLAGS_OPTIM": "-march=native", "STAN_NO_RANGE_CHECKS": "true"}
+# Stan makes sixteen copies of a model's long density. Curbing their growth saves GCC a third of
+# its time, and Clang ignores it.
+QUICK = "--param=large-function-growth=0 --param=inline-unit-growth=5"
+# Precompiled headers would be written into CmdStan.
+PORTABLE = {"PRECOMPILED_HEADERS": "false", "O": "2", "CXXFLAGS_OPTIM": QUICK}
+NATIVE = {**PORTABLE, "CXXFLAGS_OPTIM": f"{QUICK} -march=native", "STAN_NO_RANGE_CHECKS": "true"}
 
 
 class CompiledProgram(CmdStanModel):
