@@ -6,6 +6,7 @@ functions {
   #include functions/coordinates.stanfunctions
   #include functions/families.stanfunctions
   #include functions/groups.stanfunctions
+  #include functions/horseshoe.stanfunctions
   #include functions/priors.stanfunctions
   #include functions/tails.stanfunctions
   

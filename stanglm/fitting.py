@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from stanglm.common.arrays import Array
 from stanglm.common.settings import checked_settings
 from stanglm.engines.sampling import prepare, sample
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
@@ -20,6 +19,7 @@ from stanglm.model.identification import confounded_scales, require_proper, unde
 from stanglm.model.stated_priors import PriorSpec
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.influence import ruled_by_prior
+from stanglm.results.checking.smoothness import too_stiff
 from stanglm.results.posterior import Posterior
 
 
@@ -49,8 +49,9 @@ def fit_glm(
     """Sample the posterior of a generalized linear model.
 
     Args:
-        formula: statsmodels syntax, plus `offset(x)` and group terms such as `(1 + x | g)`.
-            In a list, each further one is for a parameter of the family: ["y ~ x", "sigma ~ z"].
+        formula: statsmodels syntax, plus `offset(x)`, smooths such as `s(x)` and group terms such
+            as `(1 + x | g)`. In a list, each further one is for a parameter of the family:
+            ["y ~ x", "sigma ~ z"].
         data: A DataFrame, a dict of columns, or a frame with `to_pandas()`.
         prior: None for a weak prior scaled to the data; "uninformative"; "informative"; one
             distribution for every coefficient but the intercept; or a dict of them by name.
@@ -85,12 +86,13 @@ def fit_glm(
     settings.require_room(len(model.layout.names))
     mixture = prepare(model)
     sampled = sample(mixture, settings)
-    notes = _warn_about_data(design, mixture.modes[0], sampled.run.values)
+    posterior = Posterior(design, model, sampled.run.values, frame)
+    notes = _warn_about_data(design, mixture.modes[0], posterior)
     if not sampled.diagnostics.ok:
         warn(" ".join(sampled.diagnostics.problems), SamplingWarning)
     elif mixture.description:
         notes.append(f"{mixture.description} Each is drawn in proportion to its mass.")
-    return GLMFit(Posterior(design, model, sampled.run.values, frame), sampled, notes)
+    return GLMFit(posterior, sampled, notes)
 
 
 def fit_map(
@@ -114,12 +116,12 @@ def fit_map(
     likelihood = find_family(family, link)
     options = response_options(likelihood, trials, freq_weights, success, event, censor_at, se)
     design = _design(formula, as_frame(data), likelihood, options, missing)
-    if design.formula.groups:
-        raise InputError(
-            "A model with group terms has no useful mode: its density grows without bound as a "
-            "group sd and its effects shrink to zero together. Use fit_glm."
-        )
     model = build_model(design, likelihood, prior, prior_only=False).without_jacobians()
+    if model.layout.blocks.effects:
+        raise InputError(
+            "A model with group terms, smooths or a horseshoe has no useful mode: its density "
+            "grows without bound as an sd and its effects shrink to zero together. Use fit_glm."
+        )
     absent = [x for k, x in enumerate(design.levels) if k not in design.response.y]
     if absent and not model.has_default_cuts:
         raise InputError(
@@ -162,7 +164,9 @@ def _design(
     return design
 
 
-def _warn_about_data(design: Design, mode: Coordinates, values: Array | None = None) -> list[str]:
+def _warn_about_data(
+    design: Design, mode: Coordinates, posterior: Posterior | None = None
+) -> list[str]:
     """Warns of what the data leave open. Returns notes for the printed fit."""
     notes = (
         design.idle_factors + undetermined(mode.model, mode.mode) + confounded_scales(mode.model)
@@ -170,8 +174,9 @@ def _warn_about_data(design: Design, mode: Coordinates, values: Array | None = N
     if design.options.censor_at and not design.response.censored.any():
         name = design.formula.response.code
         notes.append(f"No value of {name!r} is at a limit of censor_at, so none is censored.")
+    notes += too_stiff(posterior) if posterior else []
     warned = notes.copy()
-    if ruled := ruled_by_prior(mode, values):
+    if ruled := ruled_by_prior(mode, posterior.values if posterior else None):
         notes.append(
             f"The prior, more than the data, is driving the estimate of {listing(ruled, 12)}. "
             "Make sure that it says what you know: see prior_summary()."

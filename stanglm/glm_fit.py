@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -247,19 +247,21 @@ class GLMFit(Fitted):
 
     def plot_predictions(
         self,
-        name: str,
+        name: str | Sequence[str],
         *,
         by: str | None = None,
         groups: GroupChoice = None,
         kind: str = "mean",
         prob: float = 0.95,
     ) -> "Figure":
-        """The mean, or parameter `kind`, against column `name`, averaged over the others."""
-        from stanglm.results.plots import curves
+        """The mean, or parameter `kind`, against column `name`, averaged over the others. A list
+        of two columns gives a surface."""
+        from stanglm.results.plots import curves, surface
 
-        return curves.plot(
-            self._posterior, name, by, groups, kind, prob, generator(self.seed, "plot")
-        )
+        options = by, groups, kind, prob, generator(self.seed, "plot")
+        if isinstance(name, list | tuple):
+            return surface.plot(self._posterior, name, *options)
+        return curves.plot(self._posterior, cast(str, name), *options)
 
     def plot_check(self) -> "Figure":
         """The statistics of `check`, each against its simulated values. Before them come the shares

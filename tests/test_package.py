@@ -18,6 +18,8 @@ PAGES = [page for page in [*sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md
 EXAMPLES = {
     "ab_test": "Lift of B over A",
     "crabs": r"width +0\.4\d+ +0\.0\d+ +0\.468 +0\.468",
+    "curves": r"freedom 12\.\d for s\(times\)",
+    "many_predictors": r"Ineq +0\.00[345]",
     "many_zeros": r"hurdle_negative_binomial .*\nzero_inflated_poisson",
     "meta_analysis": r"Intercept +-0\.7",
     "outliers": r"df +[12]\.",

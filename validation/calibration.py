@@ -147,6 +147,29 @@ def p_values(uniform):
     return [stats.kstest(x, "uniform").pvalue for x in (uniform, np.abs(2 * uniform - 1))]
 
 
+def calibrate(ranks, cases):
+    """The command of another calibration, whose `ranks` take the arguments of those here."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("methods", nargs="*", default=METHODS)
+    given, every = parser.parse_args(), []
+    count = given.simulations
+    with ProcessPoolExecutor() as pool:
+        for method in given.methods:
+            for case in cases:
+                runs = pool.map(ranks, [case] * count, [method] * count, range(count), chunksize=5)
+                found = [p for _, column in pd.DataFrame(runs).items() for p in p_values(column)]
+                print(
+                    f"{case:32} {method:6} {len(found):3} tests, least p {min(found):.2g}",
+                    flush=True,
+                )
+                every += found
+    limit = 0.01 / len(every)
+    print(f"{len(every)} tests, least p {min(every):.2g}, family-wise limit {limit:.2g}")
+    if min(every) < limit:
+        raise SystemExit("The calibration failed.")
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--simulations", type=int, default=300)

@@ -37,9 +37,9 @@ def distorted(fit, parameter, shift, stretch):
 @contextmanager
 def wrong_mode():
     """The planned search starts from wide scales alone, and so stops at the first mode it meets."""
-    right = search._first_guess
+    right = search.first_guess
     with mock.patch.multiple(
-        search, _corners=lambda *_: (), _first_guess=lambda hypers: right(hypers) + 1.5
+        search, _corners=lambda *_: (), first_guess=lambda hypers: right(hypers) + 1.5
     ):
         yield
 

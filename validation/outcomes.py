@@ -5,9 +5,7 @@
 Under "nuts" the model has a group term, and a formula for its first further parameter.
 """
 
-import argparse
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from stanglm import Beta, Exponential, Gamma, InputError, Normal, StanGLMWarning, fit_glm
-from validation.calibration import DRAWS, GROUPS, METHODS, SPACING, p_values
+from validation.calibration import DRAWS, GROUPS, METHODS, SPACING, calibrate
 from validation.laws import OUTCOMES, values_at
 
 ROWS = 40
@@ -85,27 +83,5 @@ def ranks(case, method, seed):
     raise RuntimeError(f"{case} refuses all its data")
 
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--simulations", type=int, default=200)
-    parser.add_argument("methods", nargs="*", default=METHODS)
-    given, every = parser.parse_args(), []
-    count = given.simulations
-    with ProcessPoolExecutor() as pool:
-        for method in given.methods:
-            for case in OUTCOMES:
-                runs = pool.map(ranks, [case] * count, [method] * count, range(count), chunksize=5)
-                found = [p for _, column in pd.DataFrame(runs).items() for p in p_values(column)]
-                print(
-                    f"{case:32} {method:6} {len(found):3} tests, least p {min(found):.2g}",
-                    flush=True,
-                )
-                every += found
-    limit = 0.01 / len(every)
-    print(f"{len(every)} tests, least p {min(every):.2g}, family-wise limit {limit:.2g}")
-    if min(every) < limit:
-        raise SystemExit("The calibration failed.")
-
-
 if __name__ == "__main__":
-    main()
+    calibrate(ranks, OUTCOMES)

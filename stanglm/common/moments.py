@@ -87,3 +87,10 @@ def gram(X: Array, weight: Array) -> Array:
     for rows in blocks(len(X), X.shape[1], cells=max(100_000, X.shape[1] ** 2)):
         total += X[rows].T @ (weight[rows, None] * X[rows])
     return total
+
+
+def inverse_root(precision: Array) -> Array:
+    """L with L L' the inverse, of a matrix that rounding may have left short of positive."""
+    values, vectors = np.linalg.eigh(precision)
+    root: Array = vectors / np.sqrt(np.maximum(values, 1e-15 * values.max(initial=1e-280)))
+    return root

@@ -7,6 +7,7 @@ import ast
 import operator
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,7 +50,9 @@ INSTEAD = {
     **dict.fromkeys(("factor", "as.factor", "str", "astype"), "C(x)"),
     **dict.fromkeys(("mean", "median", "min", "max", "sum"), "center(x)"),
     **dict.fromkeys(("std", "sd", "var"), "scale(x)"),
-    **dict.fromkeys(("ns", "s"), "cr(x, df=4)"),
+    "ns": "cr(x, df=4)",
+    "s": "+ s(x) as a term of its own, or s(x, by=g) for a curve at each level",
+    **dict.fromkeys(("te", "ti", "t2"), "s(x, z)"),
     "poly": "x + I(x**2)",
     "ln": "log(x)",
     "ifelse": "where(x > 0, a, b)",
@@ -106,6 +109,23 @@ def parse_expression(code: str, columns: Collection[str]) -> Expression:
             "term in parentheses of its own, as in y ~ x + (1 | g)."
         )
     return Expression(code, checked, *map(tuple, (checker.used, checker.values, checker.steps)))
+
+
+def constant(code: str) -> float:
+    """The value of arithmetic on numbers, such as 2 * np.pi, and NaN for anything else."""
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.BinOp(left, op, right):
+                return OPERATORS[type(op)](value(left), value(right))
+            case ast.Constant(int() | float() as number):
+                return np.float64(number)
+        return np.nan
+
+    with suppress(SyntaxError, ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
+        if len(code) < limits.OPERATIONS:
+            return float(value(_Checker(code, ()).check(ast.parse(code, mode="eval").body)))
+    return np.nan
 
 
 def _depth(tree: ast.AST) -> int:

@@ -133,6 +133,14 @@ def _coded(expression: Expression, scope: Scope) -> tuple[Any, int]:
     value = scope.evaluate(expression)
     if not isinstance(value, Factor):
         return value, value.shape[1] if value.ndim > 1 else 1
+    labels = factor_labels(expression, value, scope)
+    levels = labels.categories.tolist()
+    coded = labels if value.coding is None else patsy.builtins.C(labels, value.coding, levels)
+    return coded, max(len(levels) - 1, 1)
+
+
+def factor_labels(expression: Expression, value: Factor, scope: Scope) -> pd.Categorical:
+    """With the levels of the fitted rows."""
 
     def seen_levels() -> list[str]:
         levels: list[str] = value.labels.categories.tolist()
@@ -148,9 +156,7 @@ def _coded(expression: Expression, scope: Scope) -> tuple[Any, int]:
         return levels
 
     levels = scope.learn(f"levels of {expression.code}", seen_levels)
-    labels = with_levels(expression.code, value.labels, levels)
-    coded = labels if value.coding is None else patsy.builtins.C(labels, value.coding, levels)
-    return coded, max(len(levels) - 1, 1)
+    return with_levels(expression.code, value.labels, levels)
 
 
 def group_index(term: GroupTerm, scope: Scope) -> tuple[list[str], Array]:

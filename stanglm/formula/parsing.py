@@ -1,4 +1,4 @@
-"""A formula's structure: the response, and each parameter's terms, offsets and group terms."""
+"""A formula's structure: the response, and each parameter's terms, offsets, smooths and groups."""
 
 import ast
 import re
@@ -10,6 +10,7 @@ from stanglm import limits
 from stanglm.errors import InputError, listing
 from stanglm.formula.expressions import Expression, parse_expression
 from stanglm.formula.names import QUOTED
+from stanglm.formula.smooth_terms import SmoothTerm, parse_smooth, with_straight_parts
 from stanglm.formula.sums import (
     FEWER_TERMS,
     SIGNS,
@@ -41,6 +42,7 @@ class Side(NamedTuple):
     fixed: Sum
     offsets: tuple[Expression, ...]
     groups: tuple[GroupTerm, ...]
+    smooths: tuple[SmoothTerm, ...]
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,14 @@ class Formula:
         return [group for side in self.sides.values() for group in side.groups]
 
     @property
+    def smooths(self) -> list[SmoothTerm]:
+        return [smooth for side in self.sides.values() for smooth in side.smooths]
+
+    @property
     def predictors(self) -> list[Expression]:
         """Every expression on the right but the grouping factors."""
         fixed = [e for s in self.sides.values() for e in (*s.fixed.expressions, *s.offsets)]
+        fixed += [e for smooth in self.smooths for e in smooth.expressions]
         return fixed + [e for group in self.groups for e in group.effects.expressions]
 
     @property
@@ -127,18 +134,28 @@ def read_formula(texts: list[str], columns: Collection[str], further: Collection
 
 
 def _side(right: str, columns: Collection[str]) -> Side:
-    fixed, offsets, groups = [], [], []
+    fixed, offsets, groups, smooths = [], [], [], dict[object, SmoothTerm]()
     for signs, piece in split(right, SIGNS):
         bars, offset = group_parts(piece), inside("offset", piece)
-        if "-" in signs and (offset or bars):
+        is_smooth = inside("s", piece) and piece not in columns
+        if "-" in signs and (offset or bars or is_smooth):
             raise InputError(f"{piece!r} cannot be subtracted. Add it, as in + offset(-x).")
         if bars:
             groups += _group_terms(piece, bars, columns)
         elif offset:
             offsets.append(parse_expression(f"I({offset})", columns))
+        elif is_smooth:
+            smooth = parse_smooth(piece, columns)
+            if (
+                smooths.setdefault((frozenset(smooth.along), smooth.by, smooth.period), smooth)
+                != smooth
+            ):
+                raise InputError(f"The formula has {smooth.name} twice. Keep one.")
         else:
             fixed.append((signs, piece))
-    return Side(parse_sum(fixed, columns), tuple(dict.fromkeys(offsets)), tuple(groups))
+    grouping, curves = [g.by for g in groups if g.effects.intercept], tuple(smooths.values())
+    terms = with_straight_parts(parse_sum(fixed, columns), curves, grouping)
+    return Side(terms, tuple(dict.fromkeys(offsets)), tuple(groups), curves)
 
 
 def sides(text: str) -> list[str]:

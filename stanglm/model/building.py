@@ -10,14 +10,17 @@ from stanglm.formula.design import Design
 from stanglm.formula.evaluation import Scope
 from stanglm.formula.parsing import MEAN, Formula
 from stanglm.model.defaults import references, tied
+from stanglm.model.horseshoes import with_horseshoes, with_scale_priors
 from stanglm.model.layout import Layout
-from stanglm.model.stated_priors import PriorSpec, stated_by_name
+from stanglm.model.stated_priors import PriorSpec, horseshoe_members, stated_by_name
 from stanglm.model.statement import Model
 from stanglm.terms import KINDS
 from stanglm.terms.columns import Columns
 from stanglm.terms.constant import Constant
+from stanglm.terms.groups import Groups
 from stanglm.terms.random_effects import RandomEffects
 from stanglm.terms.scalar import Scalar
+from stanglm.terms.shrinkage import Shrinkage
 from stanglm.terms.term import Term
 
 
@@ -48,11 +51,17 @@ def _for_each_level(term: Term, family: Family) -> Iterator[Term]:
 
 def build_model(design: Design, family: Family, prior: PriorSpec, prior_only: bool) -> Model:
     model = unfinished_model(design, family, prior_only)
-    stated = stated_by_name(prior, model)
+    model = with_horseshoes(model, horseshoe_members(prior, model))
+    stated, rows = stated_by_name(prior, model), design.response
     source = prior if isinstance(prior, str) else "stated"
-    against = references(model, design.response)
-    terms = tuple(t.with_prior(stated, source, against[t.parameter]) for t in model.terms)
-    return tied(replace(model, terms=terms), design.response)
+    against = references(model, rows)
+    terms = (
+        with_scale_priors(term, model, rows, stated, against[term.parameter])
+        if isinstance(term, Shrinkage)
+        else term.with_prior(stated, source, against[term.parameter])
+        for term in model.terms
+    )
+    return tied(replace(model, terms=tuple(terms)), rows)
 
 
 def unfinished_model(design: Design, family: Family, prior_only: bool) -> Model:
@@ -75,7 +84,8 @@ def unfinished_model(design: Design, family: Family, prior_only: bool) -> Model:
             if parameter.power
             else Scalar(**alone, link=parameter.link, is_cut=parameter.prior is None)
         )
-    # Constants lead, so that sigma comes before the sds, and scalars follow all columns.
-    terms.sort(key=lambda t: ({Constant: 0, Scalar: 2}.get(type(t), 1), family.place(t.parameter)))
+    # So sigma comes before the sds, scalars follow all columns, and groups follow dense effects.
+    order = {Constant: 0, Columns: 1, Groups: 3, Scalar: 4}
+    terms.sort(key=lambda term: (order.get(type(term), 2), family.place(term.parameter)))
     model = Model(family, tuple(terms), Layout(terms), rows).given(rows)
     return replace(model, response=rows.take(slice(0))) if prior_only else model

@@ -96,7 +96,8 @@ def _across_levels(model: Model, counts: Array) -> Model:
     ties, terms = np.eye(len(model.term_basis)), model.fixed[1:]
     forms, rows = list(model.coefficient_prior.forms), model.prior_rows
     for places in np.arange(len(ties)).reshape(count - 1, -1).T:
-        if all(rows[place].source == "default" for place in places):
+        is_shrunk = any({*places} <= {*model.layout.places(t.members)} for t in model.horseshoes)
+        if is_shrunk or all(rows[place].source == "default" for place in places):
             ties[np.ix_(places, places)] = contrasts[1:, 1:]
             locs = contrasts[1:, 1:] @ model.coefficient_prior.loc[places]
             for place, loc in zip(places, locs, strict=True):

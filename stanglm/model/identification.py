@@ -51,11 +51,12 @@ def refuse_flat(fault: str) -> None:
 
 def undetermined(model: Model, coefficients: Array) -> list[str]:
     """A sentence on each way in which the data leave coefficients to the prior."""
-    return [
-        f"{fault} Only the prior keeps the estimates finite."
-        for cone in (cones(model) if len(model.observations) else ())
-        for fault in _faults(model, cone, np.eye(len(cone.places)), coefficients[cone.places])
-    ]
+    faults = []
+    for cone in cones(model) if len(model.observations) else ():
+        # A horseshoe is meant for more columns than the data can determine.
+        free = np.eye(len(cone.places))[:, ~model.coefficient_prior.shrunk[cone.places]]
+        faults += _faults(model, cone, free, coefficients[cone.places] * free.any(axis=1))
+    return [f"{fault} Only the prior keeps the estimates finite." for fault in faults]
 
 
 def unbounded(model: Model, term: Columns) -> Array:

@@ -1,5 +1,6 @@
 """From what the user wrote as `prior` to the prior that is stated for each name."""
 
+import re
 from collections.abc import Mapping
 from copy import copy
 from typing import TypeAlias
@@ -13,6 +14,7 @@ from stanglm.priors.distributions import (
     Beta,
     Cauchy,
     Flat,
+    Horseshoe,
     Laplace,
     MultivariateNormal,
     Normal,
@@ -28,12 +30,30 @@ NAMED_PRIORS = {"uninformative": Normal(0, 100), "informative": Normal(0, 1)}
 
 
 def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
+    return {name: prior for name, (_, prior) in _keys_and_priors(spec, model).items()}
+
+
+def horseshoe_members(spec: PriorSpec, model: Model) -> dict[str, list[str]]:
+    """The coefficients of each Horseshoe, by its key. The model does not have their scales yet."""
+    if isinstance(spec, Mapping):
+        spec = {k: v for k, v in spec.items() if not str(k).startswith(("global(", "slab("))}
+    found = _keys_and_priors(spec, model)
+    members: dict[str, list[str]] = {}
+    for term in model.columns.values():
+        for j, name in enumerate(term.names.coefficients):
+            key, prior = found.get(name, ("", None))
+            if isinstance(prior, Horseshoe) and j != term.pivot:
+                members.setdefault(re.sub(r"(^|(?<=~))\*$", "horseshoe", key), []).append(name)
+    return members
+
+
+def _keys_and_priors(spec: PriorSpec, model: Model) -> dict[str, tuple[str, Stated]]:
     first = [t for t in model.columns.values() if t.parameter == MEAN or t.level is not None]
     of_mean = [name for term in first for name in term.names.coefficients]
     coefficients, scales, _, _ = model.layout.blocks
     if isinstance(spec, str):
         require_choice("prior", spec, NAMED_PRIORS)
-        return dict.fromkeys(of_mean, NAMED_PRIORS[spec])
+        return dict.fromkeys(of_mean, (spec, NAMED_PRIORS[spec]))
     if isinstance(spec, MultivariateNormal):
         spec = dict.fromkeys(spec.names, spec)
     elif not isinstance(spec, Mapping):
@@ -42,10 +62,14 @@ def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
     # From the widest key to the narrowest, so that the narrowest wins.
     intercepts = {f"{term.prefix}Intercept" for term in first}
     covered = {"*": [name for name in of_mean if name not in intercepts]}
+    for term in (term for term in model.columns.values() if term not in first):
+        slopes = [name for name in term.names.coefficients if name != f"{term.prefix}Intercept"]
+        covered[f"{term.prefix}*"] = slopes
     covered |= sets_of(model.fixed)
+    covered |= {key: names for key, names in sets_of(model.terms).items() if names[0] in scales}
     covered |= {name: [name] for name in coefficients + scales}
-    for term in model.terms:
-        covered |= dict.fromkeys(term.names.correlations, term.names.correlations)
+    for group in model.groups:
+        covered |= dict.fromkeys(group.names.correlations, group.names.correlations)
     given: dict[str, Stated] = {}
     joint: dict[MultivariateNormal, MultivariateNormal] = {}
     for key, prior in spec.items():
@@ -62,21 +86,27 @@ def stated_by_name(spec: PriorSpec, model: Model) -> dict[str, Stated]:
             )
         if known in given:
             raise InputError(f"The prior names {known!r} twice, once as {key!r}. Keep one.")
-        _check_suits(known, prior, model)
+        _check_suits(next((n for n in covered[known] if n in scales), known), prior, model)
+        if isinstance(prior, Horseshoe) and len(covered[known]) < 2:
+            raise InputError(
+                f"A Horseshoe is for several coefficients, and {key!r} has {len(covered[known])}. "
+                'Put it under "*", and state other priors for the columns that it should spare.'
+            )
         if isinstance(prior, MultivariateNormal):
             if prior not in joint:
                 joint[prior] = copy(prior)
                 joint[prior].names = [name_for(name, coefficients) or name for name in prior.names]
             prior = joint[prior]
         given[known] = prior
-    stated = {name: given[key] for key in covered if key in given for name in covered[key]}
+    keys = {name: key for key in covered if key in given for name in covered[key]}
+    stated = {name: given[key] for name, key in keys.items()}
     for key, prior in given.items():
         if isinstance(prior, LKJ) and any(stated[name] != prior for name in covered[key]):
             raise InputError(f"One LKJ prior covers {listing(covered[key])} together. State one.")
         reached = {name for name in stated if stated[name] is prior}
         if isinstance(prior, MultivariateNormal) and reached != set(prior.names):
             raise InputError(f"{prior!r} must be the prior of exactly the names in its mean.")
-    return stated
+    return {name: (key, given[key]) for name, key in keys.items()}
 
 
 def _check_suits(key: str, prior: object, model: Model) -> None:
@@ -96,6 +126,7 @@ def _check_suits(key: str, prior: object, model: Model) -> None:
         is_cut = key in ("cut", *model.family.parameters) and model.family.n_cuts
         joint = isinstance(prior, MultivariateNormal) and not is_cut
         suits = joint or isinstance(prior, Normal | StudentT | Cauchy | Laplace | Flat)
+        suits |= isinstance(prior, Horseshoe) and not is_cut
         example = "Normal(0, 1)"
     if not suits:
         target = "a coefficient" if key == "*" else repr(key)

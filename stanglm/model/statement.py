@@ -18,7 +18,9 @@ from stanglm.terms.columns import Columns
 from stanglm.terms.groups import Groups
 from stanglm.terms.offset import offset_of
 from stanglm.terms.random_effects import RandomEffects
+from stanglm.terms.ridge import Ridge
 from stanglm.terms.scalar import Scalar
+from stanglm.terms.shrinkage import Shrinkage
 from stanglm.terms.term import Blocks, Point, Term, of_kind
 
 CACHED_CELLS = 32_768  # a block of linear predictors that stays in the processor's cache
@@ -55,6 +57,26 @@ class Model:
     @cached_property
     def groups(self) -> list[Groups]:
         return of_kind(self.terms, Groups)
+
+    @cached_property
+    def n_dense(self) -> int:
+        """The effects of ridges, which come first."""
+        return sum(term.shape[1] for term in self.terms if isinstance(term, Ridge))
+
+    @cached_property
+    def horseshoes(self) -> list[Shrinkage]:
+        """Their scales are the last, and their local scales are the last effects."""
+        return of_kind(self.terms, Shrinkage)
+
+    @cached_property
+    def shrunk(self) -> Array:
+        """The places of their coefficients."""
+        return self.layout.places([name for term in self.horseshoes for name in term.members])
+
+    def shrinkage(self, point: Point) -> Array:
+        """The prior precision of those, on standardised columns."""
+        parts = ((term, self.layout.part(point, term)) for term in self.horseshoes)
+        return np.hstack([term.precision(own, point.scales[:, :1]) for term, own in parts])
 
     @cached_property
     def fixed(self) -> list[Columns | Scalar]:
@@ -159,7 +181,12 @@ class Model:
     def log_density(self, point: Point) -> Array:
         """The log posterior, up to a constant."""
         prior = self.coefficient_prior
-        total = prior.log_density(prior.standardise(point.coefficients @ self.prior_basis.T))
+        total = prior.log_density(
+            standard := prior.standardise(point.coefficients @ self.prior_basis.T)
+        )
+        if self.horseshoes:
+            precision = self.shrinkage(point)
+            total += (np.log(precision) - precision * standard[:, self.shrunk] ** 2).sum(axis=1) / 2
         total += sum(t.log_prior(self.layout.part(point, t)) for t in self.terms if t.names.scales)
         total += self.log_likelihood(point)
         if len(self.cuts) > 1:

@@ -10,7 +10,9 @@ from scipy import sparse
 from stanglm.common.arrays import Array, triangular_inverse
 from stanglm.model.statement import Model
 from stanglm.precondition.bend import Bend
+from stanglm.precondition.funnel import Funnels
 from stanglm.precondition.hypers import Hypers
+from stanglm.precondition.shrink import Shrink
 from stanglm.terms.term import Blocks, Point
 
 
@@ -23,7 +25,8 @@ class Coordinates:
         b = drift @ shift + spread(shift) * z
 
     where `bow` may curve the drift, and for effects that have, term by term, their approximate
-    conditional mean and variance.
+    conditional mean and variance. Under a horseshoe the last of b are its coefficients, moved as
+    `shrink` says, and the last of e are its local scales.
     """
 
     hypers: Hypers
@@ -42,7 +45,10 @@ class Coordinates:
     pull_map: Array  # how the pull falls as b rises
     pull_lift: Array  # and as each level does
     coupling: sparse.csr_array
+    axes: Array  # from the dense effects that the above speak of, to the model's
     bend: Bend
+    shrink: Shrink | None = None
+    funnels: Funnels | None = None  # which change a position before all else
 
     @property
     def model(self) -> Model:
@@ -60,12 +66,21 @@ class Coordinates:
     def root(self) -> Array:
         """Of the coefficients' covariance, at given scales."""
         levels = self.hyper_whitening[: self.hypers.n_levels]
-        return np.hstack([self.whitening, self.hypers.lift @ levels])
+        sds = np.ones(len(self.drift))
+        if shrink := self.shrink:
+            precision = shrink.precision(shrink.local_mode, self.hyper_mode)
+            sds[-len(precision) :] = shrink.conditional(precision, 0 * self.hyper_mode)[1]
+        return np.hstack([self.whitening * sds, self.hypers.lift @ levels])
 
     @cached_property
     def log_mass(self) -> float:
         """Of this mode by Laplace's approximation, up to a constant that all modes share."""
         return float(self.log_density(np.zeros((1, self.size)))[0]) + self.log_volume
+
+    @cached_property
+    def links(self) -> list[sparse.csr_array]:
+        """Each term's rows of `coupling`."""
+        return [self.coupling[self.model.layout.spans(term).effects] for term in self.model.random]
 
     def split(self, position: Array) -> tuple[Array, Array, Array]:
         start, stop = len(self.drift), self.model.layout.n_main
@@ -73,25 +88,31 @@ class Coordinates:
 
     def point(self, position: Array) -> tuple[Point, Array]:
         """The points at these positions, and the log Jacobian up to a constant."""
+        position, of_funnels = self.funnels.applied(position) if self.funnels else (position, 0)
         (z, t, e), hypers = self.split(position), self.hypers
         if not t.shape[1]:
             moved, log_jacobian = self.bend.applied(z @ self.whitening.T)
-            return Blocks(self.mode + moved, t, t, e), log_jacobian
-        b, shift, log_jacobian = self._whitened(z, t)
+            return Blocks(self.mode + moved, t, t, e), log_jacobian + of_funnels
+        b, shift, log_jacobian = self.whitened(z, t, e)
         effects = np.zeros_like(e)
         for span, pull, root in self._conditionals(b, shift, effects):
             standard = _multiply(root, pull) + e[:, span].reshape(pull.shape)
             effects[:, span] = _multiply(root.swapaxes(2, 3), standard).reshape(len(z), -1)
             log_jacobian += np.log(np.diagonal(root, axis1=2, axis2=3)).sum(axis=(1, 2))
+        effects[:, : len(self.axes)] = effects[:, : len(self.axes)] @ self.axes.T
+        if self.shrink:
+            count = len(self.shrink.centre)
+            effects[:, -count:] = self.shrink.log_locals(e[:, -count:], shift)
         moved, of_bend = self.bend.applied(b @ self.whitening.T)
         moved += self.mode + shift[:, : hypers.n_levels] @ hypers.lift.T
-        return hypers.point(moved, self.hyper_mode + shift, effects), log_jacobian + of_bend
+        log_jacobian += of_bend + of_funnels
+        return hypers.point(moved, self.hyper_mode + shift, effects), log_jacobian
 
     def position_of(self, point: Point) -> Array:
-        """The inverse of `point`, but for rounding in the coefficients."""
+        """The inverse of `point` without a horseshoe, but for rounding in the coefficients."""
         spread, (b, t) = self._spread(self.hypers.of(point) - self.hyper_mode), self.offsets(point)
         t = 2 * t / (1 + np.sqrt(1 - 4 * self.stretch * np.minimum(t, 0)))
-        return self.with_effects(np.hstack([b / spread, t, point.effects]), point.effects)
+        return self._solved(np.hstack([b / spread, t, point.effects]), point.effects)
 
     def offsets(self, point: Point) -> tuple[Array, Array]:
         """spread(shift) * z, and t as it is stretched."""
@@ -103,15 +124,22 @@ class Coordinates:
 
     def with_effects(self, position: Array, effects: Array) -> Array:
         """The position that has these effects, and the same coefficients and hyperparameters."""
-        moved = position.copy()
-        z, t, e = self.split(moved)
-        b, shift, _ = self._whitened(z, t)
+        return self._solved(
+            self.funnels.applied(position)[0] if self.funnels else position, effects
+        )
+
+    def _solved(self, position: Array, effects: Array) -> Array:
+        """From one that has been through the funnels."""
+        z, t, e = self.split(moved := position.copy())
+        b, shift, _ = self.whitened(z, t, e)
+        if count := len(self.axes):
+            effects = np.hstack([effects[:, :count] @ self.axes, effects[:, count:]])
         for span, pull, root in self._conditionals(b, shift, effects):
             standard = _multiply(
                 triangular_inverse(root).swapaxes(2, 3), effects[:, span].reshape(pull.shape)
             )
             e[:, span] = (standard - _multiply(root, pull)).reshape(len(z), -1)
-        return moved
+        return self.funnels.undone(moved) if self.funnels else moved
 
     def log_density(self, position: Array) -> Array:
         """Of the posterior in these coordinates: minus infinity where it cannot be computed."""
@@ -120,12 +148,22 @@ class Coordinates:
             total = self.model.log_density(point) + log_jacobian
         return np.where(np.isfinite(total), total, -np.inf)
 
-    def _whitened(self, z: Array, t: Array) -> tuple[Array, Array, Array]:
+    def whitened(self, z: Array, t: Array, e: Array) -> tuple[Array, Array, Array]:
+        """b, shift and their log Jacobian."""
         growth = -self.stretch * np.minimum(t, 0)
         shift = t * (1 + growth) @ self.hyper_whitening.T
         spread = self._spread(shift)
         log_jacobian = np.log(spread).sum(axis=1) + np.log1p(2 * growth).sum(axis=1)
-        return self._drifted(shift) + spread * z, shift, log_jacobian
+        b = self._drifted(shift) + spread * z
+        if shrink := self.shrink:
+            last = slice(-len(shrink.centre), None)
+            precision = shrink.precision(
+                shrink.log_locals(e[:, last], shift), self.hyper_mode + shift
+            )
+            mean, sd = shrink.conditional(precision, shift)
+            b[:, last] = mean + sd * z[:, last]
+            log_jacobian += np.log(sd).sum(axis=1)
+        return b, shift, log_jacobian
 
     def _drifted(self, shift: Array) -> Array:
         bow, moved = self.bow, shift
@@ -151,7 +189,9 @@ class Coordinates:
             term, inverse = self.model.random[k], triangular_inverse(factor)
             span = self.model.layout.spans(term).effects
             weight = np.exp(self.information_slope[k] * shift[:, :1, None])
-            pull = pulls[:, span] - (self.coupling @ effects.T)[span].T if k else pulls[:, span]
+            pull = pulls[:, span]
+            if (links := self.links[k]).nnz:
+                pull = pull - (links @ effects[:, : links.shape[1]].T).T
             prior = inverse.swapaxes(1, 2) @ inverse
             root = inverse_cholesky(weight[..., None] * self.information[k] + prior[:, None])
             yield span, weight * pull.reshape(len(b), *term.shape), root

@@ -27,6 +27,8 @@ def refuse_exact_fit(solver: ModeSolver, mode: Mode, strict: bool = False) -> bo
             "estimated. Remove the predictor that it was computed from, or the groups within which "
             "it is constant. If most rows share one value, see censor_at= and the hurdle and "
             "ordinal families; for tiny proportions, see the gamma."
+            + " With repeated rows, a smooth needs a smaller k."
+            * bool(solver.model.n_dense)
         )
     if not (tiny := log_scale < widest + TINY).any():
         return False

@@ -1,31 +1,32 @@
 """The posterior curvature of the random effects, handled at a cost linear in rows and groups."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from stanglm.common.arrays import Array
+from stanglm.common.arrays import Array, consecutive
 from stanglm.formula.parsing import MEAN
 from stanglm.precondition.cells import Cells, Weights
+from stanglm.terms.groups import Groups
+from stanglm.terms.random_effects import RandomEffects
+from stanglm.terms.term import of_kind
 
 
-class GroupCurvature:
+class Curvature(ABC):
     """Z' W Z plus the prior precision of the effects."""
 
-    def __init__(
-        self, cells: Cells, Z: sparse.csr_array, weights: Weights, precisions: list[Array]
-    ) -> None:
-        self.Z, self.weights, self.precisions, random = Z, weights, precisions, cells.model.random
-        self.terms = [(term, cells.model.layout.spans(term).effects) for term in random]
-        n_apart = len({term.parameter for term in random}) if weights.between is None else 1
-        self.is_linked = n_apart < len(random)
-        self.own_blocks = [t.information(weights.own[cells.of(t.parameter)]) for t in random]
+    def __init__(self, terms: Sequence[RandomEffects], precisions: list[Array]) -> None:
+        spans = consecutive(len(term.names.effects) for term in terms)
+        self.terms, self.precisions = list(zip(terms, spans, strict=True)), precisions
 
-    @cached_property
-    def information(self) -> sparse.csr_array:
-        return sparse.csr_array(self.Z.T @ self.weights.times(self.Z))
+    @property
+    def axes(self) -> Array:
+        """Of the dense effects, along which `eliminated` is stated."""
+        return np.empty((0, 0))
 
     def times(self, blocks: list[Array], vectors: Array) -> Array:
         """A block-diagonal matrix, given by term as (q, q) or (groups, q, q), times columns."""
@@ -35,6 +36,45 @@ class GroupCurvature:
             each = np.broadcast_to(block, (g.shape[1], g.shape[0], g.shape[0]))
             products.append(np.einsum("jab,bjk->ajk", each, stacked).reshape(vectors[span].shape))
         return np.concatenate(products)
+
+    @abstractmethod
+    def solve(self, targets: Array) -> Array: ...
+
+    @cached_property
+    @abstractmethod
+    def eliminated(self) -> tuple[list[Array], sparse.csr_array]:
+        """Each term's blocks with the finer terms integrated out, and its links to coarser ones."""
+
+    @property
+    def conditional_precisions(self) -> list[Array]:
+        return [b + p for b, p in zip(self.eliminated[0], self.precisions, strict=True)]
+
+    @abstractmethod
+    def covariances(self) -> list[Array]:
+        """(sets, q, q) for each term."""
+
+    @abstractmethod
+    def row_variance(self) -> Any:
+        """Of the effects in each row's mean."""
+
+    @abstractmethod
+    def log_determinant(self) -> float: ...
+
+
+class GroupCurvature(Curvature):
+    def __init__(
+        self, cells: Cells, Z: sparse.csr_array, weights: Weights, precisions: list[Array]
+    ) -> None:
+        self.Z, self.weights, random = Z, weights, of_kind(cells.model.random, Groups)
+        super().__init__(random, precisions)
+        self.groups = random
+        n_apart = len({term.parameter for term in random}) if weights.between is None else 1
+        self.is_linked = n_apart < len(random)
+        self.own_blocks = [t.information(weights.own[cells.of(t.parameter)]) for t in random]
+
+    @cached_property
+    def information(self) -> sparse.csr_array:
+        return sparse.csr_array(self.Z.T @ self.weights.times(self.Z))
 
     def solve(self, targets: Array) -> Array:
         """Conjugate gradients on all columns at once, preconditioned by each group's own block."""
@@ -58,11 +98,8 @@ class GroupCurvature:
 
     @cached_property
     def eliminated(self) -> tuple[list[Array], sparse.csr_array]:
-        """Each term's blocks with the finer terms integrated out, and its links to coarser ones.
-
-        Exact for nested terms. For crossed ones, links within a term are left out, and so is
-        an elimination that would fill the matrix: both only cost the sampler efficiency.
-        """
+        """Exact for nested terms. For crossed ones, links within a term are left out, and so is
+        an elimination that would fill the matrix: both only cost the sampler efficiency."""
         size = self.Z.shape[1]
         if not self.is_linked:
             return self.own_blocks, sparse.csr_array((size, size))
@@ -89,14 +126,13 @@ class GroupCurvature:
                 rest = sparse.csr_array(rest - link.T @ (variance @ link))
         return blocks[::-1], sparse.csr_array(sparse.vstack(links[::-1]))
 
-    @property
-    def conditional_precisions(self) -> list[Array]:
-        return [b + p for b, p in zip(self.eliminated[0], self.precisions, strict=True)]
+    def covariances(self) -> list[Array]:
+        return [np.linalg.inv(precision) for precision in self.conditional_precisions]
 
     def row_variance(self) -> Any:
-        """Of the effects in each row's mean, each given all the others."""
-        pairs = zip(self.terms, self._own_inverses, strict=True)
-        return sum(term.variance(each) for (term, _), each in pairs if term.parameter == MEAN)
+        """With each term's effects given all the others."""
+        pairs = zip(self.groups, self._own_inverses, strict=True)
+        return sum(term.variance(each) for term, each in pairs if term.parameter == MEAN)
 
     @cached_property
     def _own_inverses(self) -> list[Array]:

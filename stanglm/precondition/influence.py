@@ -12,7 +12,9 @@ from stanglm.precondition.mode import BLUNT
 from stanglm.priors.independent import Independent
 from stanglm.terms.constant import Constant
 from stanglm.terms.random_effects import RandomEffects
+from stanglm.terms.ridge import Ridge
 from stanglm.terms.scalar import Scalar
+from stanglm.terms.shrinkage import Shrinkage
 from stanglm.terms.term import Point, of_kind
 
 FEWEST_DRAWS = 200
@@ -43,6 +45,8 @@ def ruled_by_prior(coordinates: Coordinates, values: Array | None = None) -> lis
         t.parameter for t in of_kind(model.terms, Scalar) if t.prior.rows[0].source == "default"
     }
     spared |= {row.parameter for row in model.prior_rows if row.applies_to == "mean predictor"}
+    # A smooth's sd and a horseshoe's scales are there to let a prior decide.
+    spared |= {n for t in model.terms if isinstance(t, Ridge | Shrinkage) for n in t.names.scales}
     return [name for name in compress(layout.names, ruled) if name not in spared]
 
 
@@ -56,7 +60,7 @@ def _at_the_mode(coordinates: Coordinates) -> Array:
     covariance = spread @ spread.T
     share = covariance**2 @ weight / np.diag(covariance)
     moved = np.abs(covariance @ pull) / np.sqrt(np.diag(covariance))
-    return np.asarray(((share > 0.5) | (moved > 1)) & ~prior.flat)
+    return np.asarray(((share > 0.5) | (moved > 1)) & ~prior.flat & ~prior.shrunk)
 
 
 def _in_the_draws(prior: Independent, draws: Array) -> tuple[Array, Array]:
@@ -74,6 +78,8 @@ def _scales(model: Model, values: Array) -> Array:
         part, basis = model.layout.of(values, term), term.prior.basis
         if isinstance(term, Constant):
             scales.append(part.scales ** (1 / term.power))
+        elif isinstance(term, Shrinkage):
+            scales.append(part.scales)
         elif isinstance(term, RandomEffects):
             variances = np.einsum("ab,nbc,ac->na", basis, term.covariance(part), basis)
             scales.append(np.sqrt(np.abs(variances)))

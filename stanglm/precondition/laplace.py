@@ -59,10 +59,12 @@ def coordinates_at(marginal: Marginal) -> Coordinates:
     information: list[Array] = []
     slope = np.zeros(len(solver.model.random))
     coupling, pulls = sparse.csr_array((0, 0)), np.zeros((0, 1 + size + hypers.n_levels))
+    axes = np.empty((0, 0))
     if mode.groups:
         # Chosen so that, at the mode, the effects have exactly their conditional means.
-        information, coupling = mode.groups.eliminated
+        (information, coupling), axes = mode.groups.eliminated, mode.groups.axes
         means = np.column_stack([mode.effects, mode.effects_map @ root, solver.level_map(mode)[0]])
+        means[: len(axes)] = axes.T @ means[: len(axes)]
         pulls = mode.groups.times(mode.groups.conditional_precisions, means) + coupling @ means
         if hypers.spreads and mode.weight.any():
             for k, term in enumerate(solver.model.random):
@@ -85,6 +87,7 @@ def coordinates_at(marginal: Marginal) -> Coordinates:
         pull_map=pulls[:, 1 : 1 + size],
         pull_lift=pulls[:, 1 + size :],
         coupling=coupling,
+        axes=axes,
         bend=Bend.at(solver.model, solver.point(mode).coefficients[0], solver.basis @ root),
         bow=np.ones(len(hyper)),
     )

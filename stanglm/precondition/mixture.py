@@ -23,6 +23,7 @@ from stanglm.precondition.laplace import climb, coordinates_at
 from stanglm.precondition.mode import BLUNT
 from stanglm.precondition.near_zero import adapted
 from stanglm.precondition.search import HOPELESS, hills
+from stanglm.precondition.stand_in import StandIn
 from stanglm.terms.term import Blocks, Point
 
 LEAST_MASS = 1e-4  # under half a draw in 4,000
@@ -164,6 +165,8 @@ def _log_kernel(mode: Coordinates) -> Callable[[Point], Array]:
 
 def find_modes(model: Model, rng: np.random.Generator | None = None) -> Mixture:
     """With `rng`, the search has random starts besides its own."""
+    if model.horseshoes:
+        return _under_a_horseshoe(model, rng)
     search = hills(model, marginal=True, rng=rng)
     best, *others = sorted(search.found, key=search.height, reverse=True)
     refuse_lone_rows(search.solver, best)
@@ -181,6 +184,15 @@ def find_modes(model: Model, rng: np.random.Generator | None = None) -> Mixture:
     if len(modes) == 1:  # several are laid over one another, and so keep one shape
         return Mixture([adapted(modes[0])], [])
     return Mixture(kept, [mode for mode in rest if _valley(kept, mode.centre) > DEEP])
+
+
+def _under_a_horseshoe(model: Model, rng: np.random.Generator | None) -> Mixture:
+    """Its modes are too far from normal to be laid over one another, so the rest are reported."""
+    stand_in = StandIn.of(model)
+    plain = find_modes(stand_in.plain, rng)
+    best, *others = plain.modes + plain.unreached
+    remote = (mode for mode in others if _valley([best], mode.centre) > DEEP)
+    return Mixture([stand_in.restored(best)], [*map(stand_in.restored, remote)])
 
 
 def _is_apart(modes: list[Coordinates], point: Point) -> bool:

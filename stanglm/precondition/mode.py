@@ -10,12 +10,13 @@ from scipy import linalg, sparse
 
 from stanglm import limits
 from stanglm.common.arrays import Array, triangular_inverse
-from stanglm.common.moments import gram, triangular_factor
+from stanglm.common.moments import gram, inverse_root, triangular_factor
 from stanglm.families.family import STEP, Eta, moved
 from stanglm.formula.observations import Response
-from stanglm.precondition.cells import Cells
-from stanglm.precondition.group_curvature import GroupCurvature
+from stanglm.precondition.cells import Cells, Weights
+from stanglm.precondition.group_curvature import Curvature, GroupCurvature
 from stanglm.precondition.hypers import Hypers
+from stanglm.precondition.ridge_curvature import RidgeCurvature
 from stanglm.terms.columns import Columns
 from stanglm.terms.offset import offset_of
 from stanglm.terms.term import Point
@@ -32,7 +33,7 @@ class Mode:
     log_density: float
     precision: Array  # of gamma, with the effects integrated out
     weight: Array  # of each cell
-    groups: GroupCurvature | None
+    groups: Curvature | None
     effects_map: Array  # how the effects fall as gamma rises
 
     @cached_property
@@ -47,8 +48,8 @@ class Mode:
         spread = self.effects_map @ self.root
         parts = [spread[span].reshape(*t.shape, -1) for t, span in self.groups.terms]
         return [
-            np.linalg.inv(precision) + np.einsum("ajp,bjp->jab", part, part)
-            for precision, part in zip(self.groups.conditional_precisions, parts, strict=True)
+            covariance + np.einsum("ajp,bjp->jab", part, part)
+            for covariance, part in zip(self.groups.covariances(), parts, strict=True)
         ]
 
     @cached_property
@@ -122,6 +123,10 @@ class ModeSolver:
         if model.random:
             self.Z = sparse.vstack([model.effects_matrix(name) for name in model.columns], "csr")
             self.Z.resize((size, self.Z.shape[1]))
+            self.dense, self.grouped = (
+                self.Z[:, : model.n_dense].toarray(),
+                self.Z[:, model.n_dense :],
+            )
 
     def given(self, rows: Response) -> "ModeSolver":
         other = copy(self)
@@ -199,7 +204,7 @@ class ModeSolver:
             gradient, precision = gradient + self.X.T @ score, precision + weights.gram(self.X)
             groups, effects_map, alone, gain = None, np.zeros((0, len(gamma))), effects, 0.0
             if precisions:
-                groups = GroupCurvature(self.cells, self.Z, weights, precisions)
+                groups = self._curvature(weights, precisions)
                 pull = self.Z.T @ score - groups.times(precisions, effects)
                 cross = self.Z.T @ weights.times(self.X)
                 solved = groups.solve(np.column_stack([pull, cross]))
@@ -230,6 +235,14 @@ class ModeSolver:
             (gamma, effects), value = trial, reached
             tilt = self.tilt(mode) if self.tilts else tilt
         return mode
+
+    def _curvature(self, weights: Weights, precisions: list[Array]) -> Curvature:
+        count, groups = len(precisions) - len(self.model.groups), None
+        if self.model.groups:
+            groups = GroupCurvature(self.cells, self.grouped, weights, precisions[count:])
+        if groups and not count:
+            return groups
+        return RidgeCurvature(self.cells, self.dense, weights, precisions, groups)
 
     def _of_the_prior(self, gamma: Array, hyper: Array) -> tuple[Array, Array]:
         """Its gradient and precision."""
@@ -275,10 +288,3 @@ class ModeSolver:
         fall = np.clip((here - there) / (here + 1e-300) / STEP, -4, 4)
         tilt[self.cells.spans[1]] = self.leverage(mode) * fall / 2
         return tilt
-
-
-def inverse_root(precision: Array) -> Array:
-    """L with L L' the inverse, of a matrix that rounding may have left short of positive."""
-    values, vectors = np.linalg.eigh(precision)
-    root: Array = vectors / np.sqrt(np.maximum(values, 1e-15 * values.max(initial=1e-280)))
-    return root

@@ -1,6 +1,7 @@
 """Coordinates for a scale that may be near zero, where Laplace's approximation does not reach.
 
-Its log then has a long tail, and along that tail the likelihood no longer changes.
+Its log then has a long tail, and along that tail the likelihood no longer changes. Or it is the
+spread of a few rows, and pins their mean.
 """
 
 from dataclasses import replace
@@ -8,14 +9,45 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from stanglm.families.family import STEP, moved
 from stanglm.precondition.coordinates import Coordinates
+from stanglm.precondition.funnel import find_funnels
 
 TAIL, MOST_STRETCH = 2.5, 0.8
+MOST_CELLS = 10_000_000
 BOWS = np.r_[1, np.linspace(0.95, 0.05, 19)]
 
 
 def adapted(coordinates: Coordinates) -> Coordinates:
-    return _stretched(_bowed(coordinates))
+    return _stretched(_bowed(_funnelled(coordinates)))
+
+
+def _funnelled(coordinates: Coordinates) -> Coordinates:
+    model, family, rows = (
+        coordinates.model,
+        coordinates.model.family,
+        coordinates.model.observations,
+    )
+    if not (len(rows) and model.learns_spread and family.further[0].name in model.columns):
+        return coordinates
+    places = np.r_[: len(coordinates.drift), model.layout.n_main + np.arange(model.n_dense)]
+    if len(places) * len(rows) > MOST_CELLS:
+        return coordinates
+    steps = STEP * (np.r_[-1, places][:, None] == np.arange(coordinates.size))
+    etas = model.linear(coordinates.point(steps)[0], model.observed)
+    eta, (of_mean, of_spread) = (
+        [each[0] for each in etas],
+        ((e[1:] - e[0]) / STEP for e in etas[:2]),
+    )
+    (score, weight), (_, there) = (
+        family.mean_derivatives(rows, at) for at in (eta, moved(eta, 1, STEP))
+    )
+    rise = np.clip((there - weight) / (weight + 1e-300) / STEP, -2, 2)
+    root = np.sqrt(weight * rows.copies)
+    found = find_funnels(
+        places, of_mean * root, of_spread * rise, score * rows.copies / (root + 1e-300)
+    )
+    return replace(coordinates, funnels=found)
 
 
 def _bowed(coordinates: Coordinates) -> Coordinates:

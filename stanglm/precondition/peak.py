@@ -4,10 +4,11 @@ import numpy as np
 from scipy import linalg
 
 from stanglm.common.arrays import Array
+from stanglm.common.moments import inverse_root
 from stanglm.families.family import Eta, moved
 from stanglm.model.statement import Model
 from stanglm.precondition.hypers import Hypers
-from stanglm.precondition.mode import ModeSolver, inverse_root
+from stanglm.precondition.mode import ModeSolver
 from stanglm.terms.term import Point
 
 DELTA = 1e-3  # of the finite differences in a log scale

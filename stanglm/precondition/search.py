@@ -33,6 +33,7 @@ ROUGH = 0.1  # the tolerance of a solve on the way
 MOST_STEPS = 25
 MOST_HILLS = 40
 HOPELESS = 50  # the fall in log density from the best hill, past which one is not followed up
+FEW_RIDGES = 4  # more, as for the levels of a factor, start low or high together
 RANDOM_STARTS = 12
 STRAINED = 2.0  # scales from its centre: the shoulder of a prior that a spread could excuse
 
@@ -41,7 +42,7 @@ STRAINED = 2.0  # scales from its centre: the shoulder of a prior that a spread 
 def hills(model: Model, marginal: bool, rng: np.random.Generator | None = None) -> "Search":
     """Of the marginal posterior or the joint one. With `rng`, random starts are tried as well."""
     hypers = Hypers(model)
-    guess = _first_guess(hypers)
+    guess = first_guess(hypers)
     search = Search(ModeSolver(hypers, guess, marginal), marginal)
     first = search.solver.solve(guess, tolerance=ROUGH)
     search.follow(guess, first)
@@ -94,7 +95,7 @@ class Search:
                     return
                 if not np.isfinite(self.height(mode)) or self._is_known(hyper, mode):
                     return
-                hyper, sd = self._step(mode)
+                hyper, sd = self.step(mode)
             except np.linalg.LinAlgError:  # a start so far out that rounding has taken over
                 return
             if not (np.abs(hyper - mode.hyper)[:size] > 0.3 * sd).any():
@@ -113,7 +114,7 @@ class Search:
             if count == 1 or self.height(mode) > max(map(self.height, self.found)) - HOPELESS:
                 for start in _across_shoulders(self.solver, mode):
                     # The scales go first, or they could pull the coefficients straight back.
-                    self.follow(self._step(start)[0], start)
+                    self.follow(self.step(start)[0], start)
             waiting += self.found[count:]
 
     def _is_known(self, hyper: Array, mode: Mode) -> bool:
@@ -124,7 +125,7 @@ class Search:
             for other, tolerance in zip(self.found, self._tolerances, strict=True)
         )
 
-    def _step(self, mode: Mode) -> tuple[Array, Array]:
+    def step(self, mode: Mode) -> tuple[Array, Array]:
         """Better hyperparameters, and roughly the posterior sd of each log scale.
 
         A variance is multiplied by the ratio of the squares that it explains to their degrees of
@@ -209,7 +210,7 @@ def _units(hypers: Hypers, of_mean: float) -> Array:
     return np.concatenate(sizes)
 
 
-def _first_guess(hypers: Hypers) -> Array:
+def first_guess(hypers: Hypers) -> Array:
     """The size of each scale that the data suggest, kept within reach of its prior."""
     model, prior, unit = hypers.model, hypers.model.scale_prior, 1.0
     if len(rows := model.observations) and rows.y.min() < rows.y.max():
@@ -238,7 +239,10 @@ def _extremes(solver: ModeSolver, guess: Array) -> tuple[Array, Array]:
 def _corners(hypers: Hypers, low: Array, high: Array) -> Iterator[Array]:
     """All scales low or high, each the odd one out, and each at a prior's peak above zero."""
     size, prior, first = hypers.n_scales, hypers.model.scale_prior, hypers.n_levels
-    odd = np.eye(size + 1, size, dtype=bool)
+    odd, model = np.eye(size + 1, size, dtype=bool), hypers.model
+    if (ridges := len(model.random) - len(model.groups)) > FEW_RIDGES:
+        own = slice(len(hypers.spreads), len(hypers.spreads) + ridges)
+        odd[own, own] = True
     for is_high in np.unique(np.vstack([odd, ~odd]), axis=0) if size else ():
         yield np.where(hypers.padded(is_high), high, low)
     if (peaked := prior.peak > 0).any():

@@ -26,6 +26,10 @@ class Reference(NamedTuple):
     # For a further parameter: its prior without a formula, on its predictor and as it is shown.
     alone: tuple[Form, Distribution] | None = None
 
+    @property
+    def width(self) -> float:
+        return WIDTH * self.widening * self.unit
+
 
 def default_prior(
     columns: list[Column], moments: Moments, reference: Reference
@@ -45,7 +49,7 @@ def default_prior(
     # If nothing can absorb the level, the coefficients are centred to reach it.
     locs = basis @ moments.reach(level)[0] if pivot is None else np.zeros(size)
     weak = Normal if reference.df is None else partial(StudentT, reference.df)
-    width = WIDTH * reference.widening * reference.unit
+    width = reference.width
     priors: list[tuple[Form, Distribution, str]] = []
     for row, prior in zip(basis, map(weak, locs, width / sd), strict=True):
         alone = np.count_nonzero(row) == 1

@@ -1,7 +1,7 @@
 """The distributions that a user can state as priors."""
 
-import numbers
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,17 +12,20 @@ from stanglm.errors import InputError
 @dataclass(frozen=True)
 class Distribution:
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            real = isinstance(value, numbers.Real) and abs(float(value)) < 1e150
-            if not real or (field.name != "loc" and float(value) < 1e-150):
-                wanted = "a finite number" if field.name == "loc" else "a finite number above 0"
-                raise InputError(
-                    f"{type(self).__name__}'s {field.name} must be {wanted}, not {value!r}."
-                )
+        for name, value in self.numbers.items():
+            real = isinstance(value, Real) and abs(float(value)) < 1e150
+            if not real or (name != "loc" and float(value) < 1e-150):
+                wanted = "a finite number" if name == "loc" else "a finite number above 0"
+                raise InputError(f"{type(self).__name__}'s {name} must be {wanted}, not {value!r}.")
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        """Less those that are left to a default."""
+        given = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in given if value is not field.default}
 
     def __str__(self) -> str:
-        values = ", ".join(f"{getattr(self, field.name):.4g}" for field in fields(self))
+        values = ", ".join(f"{value:.4g}" for value in self.numbers.values())
         return f"{type(self).__name__}({values})"
 
 
@@ -145,6 +148,18 @@ class LKJ(Distribution):
     """A prior for a group term's correlations: uniform at eta = 1, and nearer zero above it."""
 
     eta: float
+
+
+@dataclass(frozen=True)
+class Horseshoe(Distribution):
+    """For many coefficients, of which about `expected` matter: the regularised horseshoe.
+
+    It is on standardised columns. `slab_scale` is about the size of those that matter, in the
+    linear predictor. By default it is as wide as the default prior.
+    """
+
+    expected: float
+    slab_scale: float | None = None
 
 
 class MultivariateNormal:

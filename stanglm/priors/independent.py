@@ -18,7 +18,8 @@ class Independent:
     """Independent priors on the elements of a vector, evaluated together.
 
     The two `skewed` shapes have the log density a x - b log(1 + e^x) - c e^x. The `shared` ones
-    are independent normals given one unknown scale, and so a multivariate t.
+    are independent normals given one unknown scale, and so a multivariate t. The `shrunk` ones add
+    nothing here: each is a normal whose sd a horseshoe decides.
     """
 
     def __init__(self, forms: list[Form]) -> None:
@@ -28,6 +29,7 @@ class Independent:
         self.normal, self.student_t, self.laplace, beta, gamma, self.shared, self.flat = (
             np.array([form.shape == shape for form in forms], dtype=bool) for shape in SHAPES
         )
+        self.shrunk = np.array([form.shape == "shrunk" for form in forms], dtype=bool)
         self.skewed, lacks = beta | gamma, 1 - has_jacobian
         self.a = beta * (self.df - lacks) + gamma * has_jacobian
         self.b = beta * (self.df + second - 2 * lacks) - gamma * (self.df - 1)
@@ -146,7 +148,7 @@ def _draw(form: Form, rng: np.random.Generator, count: int, least: float) -> Any
     shape, loc, scale, df, _, second, _ = form
     if shape == "flat":
         raise InputError("A Flat() prior has no density to draw. Leave out prior=True.")
-    if shape == "shared_t":
+    if shape in ("shared_t", "shrunk"):
         return rng.normal(loc, scale, count)
     if shape == "logit_beta":
         return loc + scale * np.log(rng.gamma(df, size=count) / rng.gamma(second, size=count))
@@ -167,7 +169,7 @@ class PriorRow(NamedTuple):
 
     @classmethod
     def of(cls, name: str, prior: Distribution, applies_to: str, source: str) -> "PriorRow":
-        numbers = {key: float(value) for key, value in vars(prior).items()}
+        numbers = {key: float(value) for key, value in prior.numbers.items()}
         return cls(name, str(prior), applies_to, source, numbers)
 
 

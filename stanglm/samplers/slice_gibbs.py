@@ -26,18 +26,19 @@ MOST_MISSES = 200  # by then the interval has shrunk to the current point
 
 
 class SliceSweep:
-    """Updates the first `count` coordinates in turn. Warm-up tunes the interval's width."""
+    """Updates the `coordinates` in turn. Warm-up tunes the interval's width."""
 
-    def __init__(self, log_density: LogDensity, count: int) -> None:
-        self.log_density, self.widths, self.adaptations = log_density, np.full(count, 5.0), 0
+    def __init__(self, log_density: LogDensity, coordinates: Array) -> None:
+        self.log_density, self.coordinates = log_density, coordinates
+        self.widths, self.adaptations = np.full(len(coordinates), 5.0), 0
 
     def __call__(self, state: State) -> None:
-        before = state.position[:, : len(self.widths)].copy()
-        for coordinate, width in enumerate(self.widths):
+        before = state.position[:, self.coordinates]
+        for coordinate, width in zip(self.coordinates, self.widths, strict=True):
             self._update(state, coordinate, width)
         if state.adapting:
             self.adaptations += 1
-            moved = np.abs(state.position[:, : len(self.widths)] - before).mean(axis=0)
+            moved = np.abs(state.position[:, self.coordinates] - before).mean(axis=0)
             self.widths += (5 * moved - self.widths) / np.sqrt(1 + self.adaptations)
 
     def _update(self, state: State, coordinate: int, width: float) -> None:
@@ -100,4 +101,4 @@ def gibbs(
     """
     settings, log_density = chain_settings(chains, draws, warmup, seed), checked(log_density)
     state = starting_state(log_density, initial, settings)
-    return sample(state, SliceSweep(log_density, state.position.shape[1]), settings, 200)
+    return sample(state, SliceSweep(log_density, np.arange(state.position.shape[1])), settings, 200)

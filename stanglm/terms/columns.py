@@ -14,11 +14,19 @@ from stanglm.formula.evaluation import Scope
 from stanglm.formula.matrix import Column, design_matrix
 from stanglm.formula.parsing import Side
 from stanglm.priors.default_prior import Reference, default_prior
-from stanglm.priors.distributions import Form, MultivariateNormal, Normal, Stated, Univariate
+from stanglm.priors.distributions import (
+    Form,
+    Horseshoe,
+    MultivariateNormal,
+    Normal,
+    Stated,
+    Univariate,
+)
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.terms.term import Blocks, Draws, Point, Rows, Term
 
 JOINT = "margin of a MultivariateNormal"
+STANDARDISED = "standardised column"
 UNWEIGHED = Moments(0, np.empty(0), np.empty((0, 0)))
 
 
@@ -48,6 +56,12 @@ class Columns(Term):
     def design(self) -> Array:
         return self.X
 
+    @property
+    def pivot(self) -> int | None:
+        """The column whose default prior is on the level."""
+        constant = self.moments.constant
+        return None if constant is None else int(np.flatnonzero(constant)[0])
+
     def without(self, count: int) -> Self:
         """Less its first columns."""
         return replace(
@@ -71,6 +85,11 @@ class Columns(Term):
                 basis[j, [names.index(other) for other in prior.names]] = whitening
                 form, target = Form("normal", whitening @ prior.mean), JOINT
                 shown = Normal(prior.mean[k], prior.cov[k, k] ** 0.5)
+            elif isinstance(prior, Horseshoe) and j == self.pivot:
+                prior = None
+            elif isinstance(prior, Horseshoe):  # in the default's basis, which ignores origins
+                form, shown = Form("shrunk", 0, form.scale / reference.width), prior
+                target = STANDARDISED if target == "itself" else target
             elif isinstance(prior, Univariate):
                 basis[j] = np.arange(len(names)) == j
                 form = prior.form

@@ -112,6 +112,7 @@ class Groups(RandomEffects):
         return np.stack(sums, axis=1).reshape(J, q, q)
 
     def variance(self, covariances: Array) -> Array:
+        """Of each row's part, when the groups have these (J, q, q) covariances."""
         return np.asarray(np.einsum("na,nab,nb->n", self.X, covariances[self.index], self.X))
 
     def parents(self, coarse: "Groups") -> Array | None:

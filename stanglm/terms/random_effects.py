@@ -30,10 +30,6 @@ class RandomEffects(Term):
     def information(self, weight: Array) -> Array:
         """The (J, q, q) blocks on the diagonal of matrix' diag(weight) matrix."""
 
-    @abstractmethod
-    def variance(self, covariances: Array) -> Array:
-        """Of each row's part, when the sets have these (J, q, q) covariances."""
-
     @property
     def lkj_shape(self) -> float:
         return self.prior.rows[-1].numbers.get("eta", 1)

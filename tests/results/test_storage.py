@@ -118,7 +118,7 @@ def test_fits_saved_by_every_format_open(path, tmp_path):
     again = stanglm.load(tmp_path / "again.nc")
     assert str(again) == str(fit)
     pd.testing.assert_frame_equal(again.predict(), fit.predict(), check_exact=True)
-    assert fit.summary()["mean"].to_dict() == pytest.approx(expected["means"])
+    assert fit.summary()["mean"].to_dict() == pytest.approx(expected["means"], nan_ok=True)
     assert fit.prior_summary()["prior"].to_dict() == expected["priors"]
     assert fit.predict(expected["new"])["mean"].tolist() == pytest.approx(expected["predictions"])
 

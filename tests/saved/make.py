@@ -28,6 +28,15 @@ if FORMAT > 1:
     fits[f"format_{FORMAT}_sigma"] = stanglm.fit_glm(
         formulas, crabs[:90], family="gaussian", chains=2, draws=100, seed=1
     )
+    fits[f"format_{FORMAT}_flexible"] = stanglm.fit_glm(
+        "weight ~ s(width, k=5, by=big) + s(site, period=6) + color + spine",
+        crabs[:40],
+        {"color": stanglm.Horseshoe(1)},
+        family="gaussian",
+        chains=2,
+        draws=100,
+        seed=1,
+    )
 if FORMAT == 1:  # what later formats read in another way, or refuse
     tied = crabs[:40].assign(width=crabs.width.clip(upper=26)).rename_axis([("crab", 1)])
     for name, formula in {

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, special, stats
+from scipy import special, stats
 
 import stanglm
 from stanglm import Exponential, Normal, families, fit_glm, terms
@@ -15,7 +15,7 @@ from stanglm.families.gaussian import Gaussian
 from stanglm.families.links import Log
 from stanglm.model import building
 from stanglm.priors.independent import Independent, Prior, PriorRow
-from stanglm.terms.random_effects import RandomEffects
+from stanglm.terms.ridge import Ridge
 from stanglm.terms.term import Blocks
 from tests.support import METHODS, assert_distribution, assert_moments, by_chain
 
@@ -25,7 +25,7 @@ DATA = pd.DataFrame(X, columns=list("abcdef")).assign(y=RNG.normal(X @ RNG.norma
 OFFSETS = " + ".join(f"offset({name})" for name in "abcdef")
 
 
-class Ridge(RandomEffects):
+class Pooled(Ridge):
     """Columns whose coefficients share one sd. It borrows the syntax of offsets."""
 
     @classmethod
@@ -38,20 +38,6 @@ class Ridge(RandomEffects):
     def names(self):
         return Blocks([], ["sd(ridge)"], [], [f"ridge[{j}]" for j in range(self.shape[1])])
 
-    @property
-    def shape(self):
-        return 1, self.X.shape[1]
-
-    @cached_property
-    def matrix(self):
-        return sparse.csr_array(self.X)
-
-    def information(self, weight):
-        return (weight @ self.X**2)[:, None, None]
-
-    def variance(self, covariances):
-        return self.X**2 @ covariances.ravel()
-
     def with_prior(self, stated, source, reference):
         prior = stated["sd(ridge)"]
         row = PriorRow.of("sd(ridge)", prior, "itself", source)
@@ -61,7 +47,7 @@ class Ridge(RandomEffects):
 @pytest.mark.filterwarnings("ignore:The prior, more")
 @pytest.mark.parametrize("method", METHODS)
 def test_a_ridge(method, monkeypatch, tmp_path):
-    monkeypatch.setattr(building, "KINDS", [terms.Columns, Ridge])
+    monkeypatch.setattr(building, "KINDS", [terms.Columns, Pooled])
     prior = {"Intercept": Normal(0, 1), "sigma": Normal(1, 1e-3), "sd(ridge)": Exponential(1)}
     fit = fit_glm(f"y ~ {OFFSETS}", DATA, prior, family="gaussian", method=method, seed=1)
 

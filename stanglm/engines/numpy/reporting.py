@@ -21,6 +21,9 @@ def reported(model: Model, point: Point) -> Array:
     for scalar in of_kind(model.terms, Scalar):
         value = model.layout.of(values, scalar).coefficients
         value[:] = scalar.link.inverse(value)
+    for horseshoe in model.horseshoes:
+        _, scales, _, local_scales = model.layout.of(values, horseshoe)
+        scales[:], local_scales[:] = np.exp(scales), np.exp(local_scales)
     for term in model.random:
         _, sd, correlations, effects = model.layout.of(values, term)
         factor, basis = term.factor(sd, correlations), term.prior.basis

@@ -16,6 +16,7 @@ from stanglm.common.progress import progress_bar
 from stanglm.common.settings import Settings, generator
 from stanglm.engines.numpy.latent_threshold import LatentThresholdStep
 from stanglm.engines.numpy.reporting import reported
+from stanglm.engines.numpy.shrunk_steps import BLOCK, LocalScales, ShrunkCoefficients
 from stanglm.engines.numpy.within_gibbs import IndependenceByGroup, RandomWalkByGroup, nested_terms
 from stanglm.engines.runs import Run, Signals
 from stanglm.formula.parsing import MEAN
@@ -58,7 +59,7 @@ def seconds_per_call(model: Model, chains: int) -> float:
 def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]:
     """Each run continues the chains of the last with more thinning, up to a bound."""
     model, rng = mixture.model, generator(settings.seed, settings.method)
-    if model.random:
+    if model.random or model.horseshoes:
         scheme = _group_scheme(mixture, settings.method)
     elif settings.method == "gibbs":
         scheme = _gibbs_scheme(mixture)
@@ -143,7 +144,10 @@ def _gibbs_scheme(mixture: Mixture) -> Scheme:
     if len(mixture.modes) == 1 and (step := _latent_threshold_step(mixture.modes[0])):
         return Scheme("latent threshold Gibbs", [step], 300, 3)
     return Scheme(
-        "coordinate Gibbs", [SliceSweep(mixture.log_density, size)], 60, SLICE_CALLS * size
+        "coordinate Gibbs",
+        [SliceSweep(mixture.log_density, np.arange(size))],
+        60,
+        SLICE_CALLS * size,
     )
 
 
@@ -188,15 +192,24 @@ def _group_scheme(mixture: Mixture, method: str) -> Scheme:
             steps.append(MetropolisStep(density, CrankNicolson(), block))
         if alone and isinstance(term, Groups):
             steps.append(RandomWalkByGroup(mixture.modes[0], term))
-    calls = 3 * len(steps)
+    # Coefficients under a horseshoe are the last, and have steps of their own.
+    n_free, calls = n_coefficients - len(model.shrunk), 3 * len(steps)
+    if model.horseshoes:
+        steps += [LocalScales(mixture.modes[0]), ShrunkCoefficients(mixture.modes[0])]
+        calls += 3 + 3 * len(model.shrunk) // BLOCK
     if method == "gibbs":
-        steps += [SliceSweep(density, n_main), *steps]
+        swept = np.r_[:n_free, n_coefficients:n_main]
+        steps += [SliceSweep(density, swept), *steps]
         return Scheme(
-            "Metropolis-within-Gibbs, by coordinate", steps, 60, 2 * calls + SLICE_CALLS * n_main
+            "Metropolis-within-Gibbs, by coordinate",
+            steps,
+            60,
+            2 * calls + SLICE_CALLS * len(swept),
         )
     steps += [
-        MetropolisStep(density, kernel, slice(n_coefficients))
+        MetropolisStep(density, kernel, slice(n_free))
         for kernel in (CrankNicolson(), RandomWalk())
+        if n_free
     ]
     steps += [
         MetropolisStep(density, RandomWalk(), slice(i, i + 1))

@@ -1,6 +1,6 @@
 """A model as the data of its Stan program: rows compressed, coefficients in their priors' basis."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,6 @@ from stanglm.common.arrays import Array, consecutive
 from stanglm.common.moments import triangular_factor
 from stanglm.common.progress import blocks
 from stanglm.engines.stan.programs import general_program
-from stanglm.formula.parsing import MEAN
 from stanglm.model.statement import Model
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.priors.independent import Independent
@@ -18,6 +17,8 @@ from stanglm.terms.constant import Constant
 from stanglm.terms.offset import offset_of
 from stanglm.terms.scalar import Scalar
 from stanglm.terms.term import of_kind
+
+FULL = 0.2  # the share of its rows that a column must fill, for a dense product to be the faster
 
 
 def stan_data(coordinates: Coordinates) -> dict[str, Any]:
@@ -45,57 +46,73 @@ def stan_data(coordinates: Coordinates) -> dict[str, Any]:
         "n_groups": shapes[:, 1],
         "factor_of": np.repeat(np.arange(len(shapes)) + 1, shapes[:, 1]),
         "lkj_shape": [term.lkj_shape for term in model.random],
-        "Q": len(model.layout.blocks.effects),
+        "Q": len(coordinates.pull_mode),
+        "n_dense": model.n_dense,
     }
-    return data | _rows(coordinates) | _approximation(coordinates)
+    return (
+        data
+        | _rows(coordinates)
+        | _approximation(coordinates)
+        | _shrunk(coordinates)
+        | _funnels(coordinates)
+    )
+
+
+class _Predictor(NamedTuple):
+    X: Array
+    reads: Array  # what each of its columns multiplies, among the coefficients and then the effects
+    Z: sparse.csr_array
+    known: Array
 
 
 def _rows(coordinates: Coordinates) -> dict[str, Any]:
     model, family = coordinates.model, coordinates.model.family
-    mean, *others = model.columns.values()
     varies = bool(family.spread and family.spread.name in model.columns)
     pattern, y, weight, extra, tally, apart = family.compress(model.response, varies)
-    data: dict[str, Any] = {
-        "y": y,
-        "weight": weight,
-        "extra": extra,
-        "apart": apart,
-        "X_width": len(mean.columns),
-    }
-    data |= {"X": _design(mean, pattern), "known": offset_of(model.terms, MEAN)[pattern]}
-    data |= _sparse("Z", model.effects_matrix(MEAN)[pattern]) | _further(model, others, pattern)
-    if family.is_quadratic and not (others or model.random) and len(y) > len(mean.columns):
-        tally[0, 2] += _rotate_to_few_rows(data, model.term_basis @ coordinates.mode)
+    mean, *others = (_predictor(coordinates, term, pattern) for term in model.columns.values())
+    reads = np.hstack([each.reads for each in (mean, *others)]) + 1
+    data: dict[str, Any] = {"y": y, "weight": weight, "extra": extra, "apart": apart}
+    data |= {"X": mean.X, "X_width": len(mean.reads), "known": mean.known}
+    data |= {"reads": reads, "n_reads": len(reads)} | _sparse("Z", mean.Z)
+    data |= _further(model, others, mean.Z[:0])
+    if family.is_quadratic and not (others or mean.Z.nnz) and len(y) > len(reads):
+        centre = np.pad(model.term_basis @ coordinates.mode, (0, model.n_dense))
+        tally[0, 2] += _rotate_to_few_rows(data, centre[mean.reads])
     data |= {"T": len(tally), "tally": tally[:, 1:], "cell": tally[:, 0].astype(int) + 1}
     return data | {"N": len(data["y"])}
 
 
-def _further(model: Model, terms: list[Columns], pattern: Array) -> dict[str, Any]:
+def _predictor(coordinates: Coordinates, term: Columns, pattern: Array) -> _Predictor:
+    model, count = coordinates.model, len(coordinates.mode)
+    X, reads = _design(term, pattern), np.arange(count)[model.layout.spans(term).coefficients]
+    Z = model.effects_matrix(term.parameter)[pattern]
+    if model.n_dense:
+        turned = Z[:, : model.n_dense] @ coordinates.axes
+        is_full = np.count_nonzero(turned, axis=0) > FULL * len(turned)
+        X, reads = np.hstack([X, turned[:, is_full]]), np.r_[reads, count + np.flatnonzero(is_full)]
+        Z = sparse.hstack([sparse.csr_array(turned * ~is_full), Z[:, model.n_dense :]], "csr")
+    return _Predictor(X, reads, Z, offset_of(model.terms, term.parameter)[pattern])
+
+
+def _further(model: Model, others: list[_Predictor], no_rows: sparse.csr_array) -> dict[str, Any]:
     """The other predictors, end to end: those with a formula, a constant spread, the scalars."""
-    powers, scalars = (
-        [t.power for t in of_kind(model.terms, Constant)],
-        of_kind(model.terms, Scalar),
-    )
-    owners = [*terms, *of_kind(model.terms, Constant), *scalars]
-    sizes = [len(pattern) if term in terms else 1 for term in owners]
-    spans = dict(zip((term.parameter for term in owners), consecutive(sizes), strict=True))
-    widths = [len(term.columns) for term in terms]
-    X = np.zeros((len(terms), len(pattern), max(widths, default=0)))
-    known, Z = np.zeros(sum(sizes)), [sparse.csr_array((0, len(model.layout.blocks.effects)))]
-    for term, design in zip(terms, X, strict=True):
-        design[:, : len(term.columns)] = _design(term, pattern)
-        known[spans[term.parameter]] = offset_of(model.terms, term.parameter)[pattern]
-        Z.append(model.effects_matrix(term.parameter)[pattern])
-    effects = sparse.vstack(
-        [*Z, sparse.csr_array((len(owners) - len(terms), Z[0].shape[1]))], "csr"
-    )
-    return _sparse("Z2", effects) | {
-        "R": len(terms),
-        "X2": X.reshape(len(terms) * len(pattern), X.shape[2]),
+    constants, scalars = of_kind(model.terms, Constant), of_kind(model.terms, Scalar)
+    alone = [term.parameter for term in (*constants, *scalars)]
+    sizes = [len(each.X) for each in others] + [1] * len(alone)
+    spans = dict(zip([*list(model.columns)[1:], *alone], consecutive(sizes), strict=True))
+    widths = [len(each.reads) for each in others]
+    X = np.zeros((sum(sizes) - len(alone), max(widths, default=0)))
+    for each, span in zip(others, spans.values(), strict=False):
+        X[span, : len(each.reads)] = each.X
+    Z = sparse.vstack([no_rows, *(each.Z for each in others)], "csr")
+    Z.resize((sum(sizes), Z.shape[1]))
+    return _sparse("Z2", Z) | {
+        "R": len(others),
+        "X2": X,
         "X2_width": widths,
-        "F": len(known),
-        "known2": known,
-        "spread_power": powers[0] if powers else 0,
+        "F": sum(sizes),
+        "known2": np.hstack([*(each.known for each in others), np.zeros(len(alone))]),
+        "spread_power": constants[0].power if constants else 0,
         "n_scalars": len(scalars),
         "n_further": len(spans),
         "ends": [[spans[p.name].start + 1, spans[p.name].stop] for p in model.family.further],
@@ -145,16 +162,39 @@ def _approximation(coordinates: Coordinates) -> dict[str, Any]:
         "L": coordinates.hypers.n_levels,
         "H": coordinates.hypers.size,
         "beta_mode": basis @ coordinates.mode,
-        "whitening": basis @ coordinates.whitening,
         "lift": basis @ coordinates.hypers.lift,
         "n_bends": len(coordinates.bend.shares),
         "bend_shares": coordinates.bend.shares @ coordinates.whitening,
         "is_gap": 1.0 * coordinates.bend.is_gap,
         "bend_spread": basis @ coordinates.bend.spread,
         "information": np.vstack([np.empty((0, width)), *padded]),
+        "link_start": [start + 1 for links in coordinates.links for start in links.indptr],
         "C": coordinates.coupling.nnz,
         **_sparse("coupling", coordinates.coupling),
     }
+
+
+def _shrunk(coordinates: Coordinates) -> dict[str, Any]:
+    model, size = coordinates.model, coordinates.hypers.size
+    whitening = model.term_basis @ coordinates.whitening
+    free, carry = np.hsplit(whitening, [whitening.shape[1] - len(model.shrunk)])
+    own = np.abs(carry[model.shrunk])  # most of which is rounding
+    carry[model.shrunk] *= own > 1e-11 * own.max(axis=1, keepdims=True, initial=0)
+    data = {"n_shrunk": len(model.shrunk), "shrunk": model.shrunk + 1, "whitening": free}
+    data |= _sparse("carry", sparse.csr_array(carry))
+    maps = ["to_global", "to_slab", "to_information", "local_drift"]
+    if not (shrink := coordinates.shrink):
+        return data | dict.fromkeys(maps, np.empty((0, size))) | {"shrunk_shape": np.empty((0, 5))}
+    shape = shrink.local_mode, shrink.local_width, np.diag(shrink.information), shrink.pull
+    data["shrunk_shape"] = np.column_stack([*shape, shrink.centre])
+    return data | {name: getattr(shrink, name) for name in maps}
+
+
+def _funnels(coordinates: Coordinates) -> dict[str, Any]:
+    none = np.empty((len(coordinates.drift) + coordinates.model.n_dense, 0))
+    _, axes, to_weight, share, pull = coordinates.funnels or (none, none, none, [], [])
+    shape = {"funnel_axes": axes, "funnel_weights": to_weight.T}
+    return shape | {"n_funnels": len(share), "funnel_share": share, "funnel_pull": pull}
 
 
 def _table(prior: Independent) -> Array:

@@ -34,6 +34,7 @@ class Plan:
     max_depth: int = DEEPEST
     thin: int = 1
     init_radius: float = 1.0
+    lengthenings: int = 0  # that it may have, while nothing diverges
 
     def __str__(self) -> str:
         metric = "" if self.metric == "unit_e" else ", adapted metric"
@@ -50,17 +51,19 @@ def plans(coordinates: Coordinates, rng: np.random.Generator) -> Iterator[Plan]:
     """
     size = coordinates.size
     step = size**-0.25  # the error in energy grows as size * step^4
+    slow = 2 * bool(coordinates.shrink)  # to exchange one of two like columns for the other
     probes = rng.standard_normal((PROBES, size))
     with np.errstate(invalid="ignore"):
         misfit = np.var(coordinates.log_density(probes) + np.square(probes).sum(axis=1) / 2)
+    misfit = np.inf if slow else misfit
     if size <= 40 and misfit < min(0.25, 0.03 * size):
         yield Plan(30, min(0.7 if coordinates.stretch.any() else 0.85, 1.7 * step), max_depth=2)
     elif 40 < size <= 400 and misfit < 0.03 * size and (coordinates.information or misfit < 2):
         yield Plan(40, min(0.45, 1.7 * step), max_depth=3)
     else:
-        yield Plan(100, step, 0.8)
-    yield Plan(400, step / 2, 0.9, "diag_e", init_radius=0.3)
-    yield Plan(600, step / 4, 0.98, "diag_e", init_radius=0.1)
+        yield Plan(100, step, 0.9 if coordinates.funnels else 0.8, lengthenings=max(slow, 1))
+    yield Plan(400, step / 2, 0.9, "diag_e", init_radius=0.3, lengthenings=slow)
+    yield Plan(600, step / 4, 0.98, "diag_e", init_radius=0.1, lengthenings=slow // 2)
     yield Plan(1000, step / 8, 0.998, "diag_e", thin=2, init_radius=0.01)
 
 
@@ -79,16 +82,21 @@ def attempts(
             ]
 
         ladder = zip(*(plans(mode, rng) for mode in mixture.modes), strict=True)
-        for attempt, each in enumerate(ladder):
+        for each in ladder:
             if settings.warmup is not None:
                 each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
             runs = sample(each, settings.draws)
             yield (run := _pool(runs, mixture, str(each[0]), rng))
-            if not attempt and each[0].acceptance and not run.divergences:
+            for _ in range(each[0].lengthenings):
+                if run.divergences:
+                    break
                 # A long tail, as of a t prior under separation, needs more steps and no more care.
-                each = tuple(replace(plan, thin=LONGER) for plan in each)
+                each = tuple(replace(plan, thin=LONGER * plan.thin) for plan in each)
                 more = sample(each, settings.draws - math.ceil(settings.draws / LONGER))
-                yield _pool(list(map(_joined, runs, more)), mixture, str(each[0]), rng)
+                runs = list(map(_joined, runs, more))
+                yield (run := _pool(runs, mixture, str(each[0]), rng))
+            if each[0].thin > LONGER and not run.divergences:  # shorter steps would do worse
+                return
 
 
 class _Chains(NamedTuple):

@@ -33,6 +33,8 @@ def load_program(name: str) -> Program:
 
 def program_for(model: Model) -> Program:
     name, prior = model.family.stan_name, model.coefficient_prior
+    if model.horseshoes:
+        return general_program(model.family)[0]
     if name == "bernoulli_logit" and not model.random:
         plain = np.array_equal(model.prior_basis, np.eye(len(prior.forms)))
         one_normal = plain and set(prior.forms) == {Form("normal", 0, prior.scale[0])}

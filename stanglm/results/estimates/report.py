@@ -11,9 +11,11 @@ import pandas as pd
 
 from stanglm.families.censored import Censored
 from stanglm.model.defaults import CONTRAST
+from stanglm.model.horseshoes import PER_SIGMA, PRECISION
 from stanglm.priors.default_prior import LEVEL
+from stanglm.results.checking.smoothness import degrees_of_freedom
 from stanglm.results.posterior import Posterior
-from stanglm.terms.columns import JOINT
+from stanglm.terms.columns import JOINT, STANDARDISED
 from stanglm.terms.scalar import JOINT_CUTS
 
 MARKS = {
@@ -27,6 +29,9 @@ MARKS = {
     "mean predictor": " at the mean predictor",
     JOINT_CUTS: " +",
     CONTRAST: " ++",
+    STANDARDISED: " on the standardised column",
+    PER_SIGMA: " on its ratio to sigma",
+    PRECISION: " on the reciprocal of its square",
 }
 FOOTNOTES = {
     LEVEL: "* This prior is on the mean linear predictor.",
@@ -79,11 +84,13 @@ def report(
     learnt = {term.parameter for term in posterior.model.terms if any(term.names)}
     links = (p for p in family.further if p.name in design.formula.sides.keys() & learnt)
     further = (f"; {p.link.name} link for {p.name}" for p in links)
+    freedom = [f"{used:.1f} for {term}" for term, used in degrees_of_freedom(posterior).items()]
     facts = {
         "Formula": str(design.formula),
         "Family": f"{family.name}, {family.link.name} link{success}" + "".join(further),
         "Rows": " ".join([f"{len(design.frame):,} used{counts}.", *design.dropped]),
         "Groups": _groups(posterior),
+        "Smooths": "effective degrees of freedom " * bool(freedom) + ", ".join(freedom),
         "Prior": "these are draws from the prior alone (prior_only=True)" * posterior.prior_only,
         **sampling,
     }

@@ -59,12 +59,14 @@ def summary(
             'ratio. For a ratio of means, use effects(name, contrast="ratio").'
         )
     tables, orders = [], orders_of_parameters(model, exponentiate)
+    of_groups = [name for term in model.groups for name in term.names.effects]
+    ratios = np.r_[: model.n_slopes, model.layout.places(of_groups)]
     for span in blocks(len(names), len(posterior.flat)):
         draws = np.moveaxis(posterior.values[:, :, span], 2, 0).copy()
         place = np.arange(span.start, span.stop)
         increase = (draws > 0).mean(axis=(1, 2))
         if exponentiate:
-            on_link_scale = (place < model.n_slopes) | (place >= model.layout.n_main)
+            on_link_scale = np.isin(place, ratios)
             with np.errstate(over="ignore"):
                 draws[on_link_scale] = np.exp(draws[on_link_scale])
         table = estimates_table(draws.reshape(len(draws), -1), prob, names[span], orders[span])

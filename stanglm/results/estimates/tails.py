@@ -22,7 +22,9 @@ from stanglm.results.estimates.treatment import KEPT
 from stanglm.terms.columns import Columns
 from stanglm.terms.constant import Constant
 from stanglm.terms.groups import Groups
+from stanglm.terms.ridge import Ridge
 from stanglm.terms.scalar import Scalar
+from stanglm.terms.shrinkage import Shrinkage
 from stanglm.terms.term import Term
 
 # Strictly, the mean of a lognormal or a Weibull has no posterior mean. With this many outcomes,
@@ -40,14 +42,19 @@ def orders_of_parameters(model: Model, exponentiate: bool) -> Array:
         if isinstance(term, Columns):
             growth = "exponential" if exponentiate else "linear"
             part.coefficients[:] = own.of_combinations(np.eye(len(term.columns)), growth)
+            if exponentiate and (shrunk := term.prior.independent.shrunk).any():
+                part.coefficients[shrunk & unbounded(model, term)] = 0
         elif isinstance(term, Scalar) and term.is_cut and term.prior.independent.student_t.any():
             beyond = sum(m.plus == model.family.place(term.parameter) for m in own.margins)
             part.coefficients[:] = np.inf if beyond else term.prior.independent.df
         part.scales[:] = own.of_scales(term)
-        effects = part.effects.reshape(len(part.scales) or 1, -1)
-        effects[:] = part.scales[:, None] if effects.size else 0
-        if exponentiate and isinstance(term, Groups):
-            effects[:, ~own.has_bound(term, 1)] = 0  # with no ceiling, it has the population's tail
+        if isinstance(term, Shrinkage):
+            part.effects[:] = 1  # past the slab, the data cannot hold back a Cauchy
+        elif part.effects.size:
+            effects = part.effects.reshape(len(part.scales), -1)
+            effects[:] = part.scales[:, None]
+            if exponentiate and isinstance(term, Groups):
+                effects[:, ~own.has_bound(term, 1)] = 0  # with no ceiling, the population's tail
     return orders
 
 
@@ -88,6 +95,8 @@ class Tails:
             orders += rows.copies @ (self.model.family.open_side(rows) == 0)
         elif isinstance(term, Groups):
             orders += np.sum(self.has_bound(term, 1) & self.has_bound(term, -1))
+        elif isinstance(term, Ridge):
+            orders += min(term.shape[1], np.sum(self._holds(1) & self._holds(-1)))
         return np.asarray(np.where(term.prior.basis != 0, orders, np.inf).min(axis=1))
 
     def of_rows(self, terms: Sequence[Term], modes: Mapping[str, str], growth: str) -> Array:
@@ -101,6 +110,10 @@ class Tails:
             known, mode = fitted[term.label], modes.get(term.label, "fitted")
             if isinstance(term, Columns):
                 orders = np.minimum(orders, self.of_combinations(term.X, growth))
+            if isinstance(term, Shrinkage):  # its coefficients have the slab's tail
+                continue
+            if isinstance(term, Ridge) and growth == "exponential" and not len(rows):
+                orders[:] = 0
             if mode in KEPT or (mode == "marginal" and growth == "exponential"):
                 orders = np.minimum(orders, self.of_scales(known).min(initial=np.inf))
             if isinstance(term, Groups) and mode != "zero" and growth == "exponential":
@@ -130,10 +143,12 @@ class Tails:
         if self.parameter not in self.model.columns:
             return np.zeros(0, dtype=bool)
         basis, prior, _ = self._columns.prior
+        # With data, the rows that a horseshoe's tail could carry off are too improbable to show.
+        shrunk = prior.shrunk & (not len(self.model.observations))
         shapes = {
             "bounded": [],
             "linear": [prior.student_t & (prior.df <= 2)],
-        }.get(growth, [prior.student_t, prior.laplace])
+        }.get(growth, [prior.student_t | shrunk, prior.laplace])
         heavy = np.zeros(len(basis), dtype=bool)
         for shape in filter(np.any, shapes):
             # A prior on a sum is held back by lighter priors on its parts.

@@ -56,7 +56,15 @@ class Treatment:
         grouped, factors = of_kind(terms, Groups), [g.grouping for g in posterior.model.groups]
         if groups is None:
             outside = any(changed in set().union(*t.inputs) for t in terms if t not in grouped)
-            involved = [changed in g.grouped_by.union(*g.inputs) and outside for g in grouped]
+            # In x:f + (1 | f), the group term is all that gives the levels their heights.
+            alone = any({changed} in t.inputs for t in terms if t not in grouped)
+            is_level = changed and posterior.design.frame[changed].dtype == "category" and not alone
+            involved = [
+                changed in g.grouped_by.union(*g.inputs)
+                and outside
+                and not (is_level and g.grouped_by == {changed})
+                for g in grouped
+            ]
             modes = [
                 "marginal" if is_in and by not in g.grouped_by - {changed} else "fitted"
                 for g, is_in in zip(grouped, involved, strict=True)

@@ -81,7 +81,8 @@ def mle(posterior: Posterior) -> Any:
         )
     if model.random or len(model.columns) > 1:
         raise InputError(
-            "mle() is for a model of one formula without group terms, as statsmodels' GLM is."
+            "mle() is for a model of one formula without group terms or smooths, as statsmodels' "
+            "GLM is."
         )
     if np.linalg.cond(term.moments.uncentred_root) > 1e14:
         raise InputError(

@@ -24,6 +24,7 @@ from stanglm.formula.design import assemble_design
 from stanglm.formula.frames import ResponseOptions
 from stanglm.formula.parsing import read_formula
 from stanglm.model.building import unfinished_model
+from stanglm.model.horseshoes import with_horseshoes
 from stanglm.priors.distributions import Form
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.results.files import format_1
@@ -56,6 +57,7 @@ def save(path: str | os.PathLike[str], fit: Fitted) -> None:
         "columns": {name: form for name, (_, form) in zip(design.frame, columns, strict=True)},
         "index": [form for _, form in levels],
         "priors": [[prior.independent.forms, prior.rows] for prior in priors],
+        "horseshoes": {term.label: term.members for term in posterior.model.horseshoes},
         "record": {
             "settings": asdict(sampled.settings),
             "sampler": run.sampler,
@@ -136,6 +138,7 @@ def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, Sam
         formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"]
     )
     model, priors = unfinished_model(design, family, saved["prior_only"]), {}
+    model = with_horseshoes(model, saved.get("horseshoes", {}))
     for i, (forms, rows) in enumerate(saved["priors"]):
         independent, rows = Independent([Form(*f) for f in forms]), [PriorRow(*r) for r in rows]
         priors[rows[0].parameter] = Prior(dataset[f"basis_{i}"].to_numpy(), independent, rows)

@@ -24,7 +24,7 @@ from stanglm.results.posterior import Posterior
 
 AVERAGED_ROWS = 500  # of the data, behind a curve
 SHOWN_ROWS = 3000
-POINTS = 50
+POINTS = 50  # and three times as many along a smooth
 INTEGRALS = 25_000_000
 
 
@@ -44,7 +44,8 @@ def plot(
     column, levels = design.frame[name], factor_levels(design, name)
     if levels is not None and column.dtype == "category":
         levels = figures.in_natural_order(levels)
-    grid = _grid(treatment, column) if levels is None else levels
+    is_smooth = any(name in e.columns for smooth in design.formula.smooths for e in smooth.along)
+    grid = grid_of(treatment, column, POINTS * (1 + 2 * is_smooth)) if levels is None else levels
     settings = design.new_frame({name: grid}, [name])[name].array
     rows = population(posterior, treatment, quantity, by, None, own_values=False)
     if len(rows.levels) > 10:
@@ -141,11 +142,11 @@ def _bands(axes: Axes, grid: Any, bands: Array, sideways: bool) -> None:
             (axes.hlines if sideways else axes.vlines)(place, lower, upper, color=colour)
 
 
-def _grid(treatment: Treatment, column: "pd.Series[float]") -> Any:
+def grid_of(treatment: Treatment, column: "pd.Series[float]", count: int) -> Any:
     """A number that also names groups has fitted effects only at its own values."""
     if treatment.changed in treatment.grouped_by("followed"):
         return np.unique(column)
-    return np.linspace(column.min(), column.max(), POINTS)
+    return np.linspace(column.min(), column.max(), count)
 
 
 def _outcome_label(design: Design) -> str:
