@@ -1,11 +1,13 @@
-# One timed fit: Rscript peer_rstanarm.R DATA FORMULA FAMILY LINK default|tuned|first OUTPUT
+# One timed fit: Rscript peer_rstanarm.R DATA FORMULA FAMILY LINK default|tuned|first [PRIOR] OUTPUT
 # "first" prints a summary instead, to time a new process.
 suppressMessages(library(rstanarm))
 given <- commandArgs(TRUE)
 fit <- function(...) {
   tuning <- if (given[5] == "tuned") list(QR = TRUE, init_r = 0.1, adapt_delta = 0.8)
   call <- list(as.formula(given[2]), data = data, family = get(given[3])(given[4]), refresh = 0, seed = 1)
-  do.call(if (grepl("|", given[2], fixed = TRUE)) stan_glmer else stan_glm, c(call, tuning, list(...)))
+  if (length(given) > 6) call$prior <- eval(str2lang(given[6]))
+  fitter <- if (grepl("|", given[2], fixed = TRUE)) stan_glmer else stan_glm
+  do.call(if (grepl("\\bs\\(", given[2])) stan_gamm4 else fitter, c(call, tuning, list(...)))
 }
 data <- read.csv(given[1], stringsAsFactors = TRUE)
 if (given[5] == "first") {
@@ -16,5 +18,5 @@ if (given[5] == "first") {
   seconds <- system.time(result <- fit(cores = 2))[["elapsed"]]
   cat("finished\n")
   draws <- as.array(result)
-  writeBin(c(seconds, as.vector(draws)), given[6])
+  writeBin(c(seconds, as.vector(draws)), tail(given, 1))
 }
