@@ -19,6 +19,7 @@ from stanglm.priors.distributions import (
     StudentT,
 )
 from stanglm.results.checking.cross_check import CrossCheck, crosscheck
+from stanglm.results.estimates.summaries import summarize
 
 __version__ = "0.1.0"
 
@@ -47,4 +48,5 @@ __all__ = [
     "fit_map",
     "load",
     "samplers",
+    "summarize",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from stanglm.common.progress import working
 from stanglm.common.settings import checked_settings
 from stanglm.engines.sampling import prepare, sample
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
@@ -84,7 +85,7 @@ def fit_glm(
     design = _design(formula, frame, likelihood, options, missing)
     model = build_model(design, likelihood, prior, prior_only)
     settings.require_room(len(model.layout.names))
-    mixture = prepare(model)
+    mixture = prepare(model, progress=progress)
     sampled = sample(mixture, settings)
     posterior = Posterior(design, model, sampled.run.values, frame)
     notes = _warn_about_data(design, mixture.modes[0], posterior)
@@ -128,8 +129,9 @@ def fit_map(
             f"The response is never {listing(absent)}, so the likelihood is highest where two cuts "
             "meet or one is infinite. Keep the cuts' default prior, or leave out that level."
         )
-    require_proper(model)
-    mode, coordinates = highest_peak(model)
+    with working("Finding the mode"):
+        require_proper(model)
+        mode, coordinates = highest_peak(model)
     _warn_about_data(design, coordinates)
     return MAPFit(design, coordinates.hypers, mode)
 

@@ -1,32 +1,29 @@
 """The fit that `fit_glm` returns. Each method hands over to the module that owns its subject."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import pandas as pd
 
-from stanglm.common.arrays import Array
-from stanglm.common.settings import generator
+from stanglm.common.views import View, Viewed
 from stanglm.engines.diagnostics import Diagnostics
 from stanglm.engines.runs import Program
 from stanglm.engines.sampling import refit
 from stanglm.errors import require_choice, require_flags
+from stanglm.fit_plots import Plots
 from stanglm.results.checking import checks, criteria, kfold
 from stanglm.results.checking.cross_check import CrossCheck, check_against
-from stanglm.results.estimates import effects, prediction, report, summaries, survival
-from stanglm.results.estimates.prior_draws import prior_draws
-from stanglm.results.estimates.treatment import GroupChoice
-from stanglm.results.files import export
-from stanglm.results.posterior import Fitted, Names, posteriors_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from stanglm.results.checking.residuals import residuals
+from stanglm.results.checking.sensitivity import sensitivity
+from stanglm.results.estimates import report, summaries
+from stanglm.results.estimates.as_prior import FittedPrior, as_prior
+from stanglm.results.posterior import Names, posteriors_of
 
 
-class GLMFit(Fitted):
+class GLMFit(Plots, Viewed):
     """Draws from a model's posterior, made by `fit_glm` or opened by `load`.
 
     Estimates are `mean, median, sd, lower, upper`, with an equal-tailed interval of mass `prob`.
@@ -38,11 +35,6 @@ class GLMFit(Fitted):
     def n_obs(self) -> int:
         """The number of rows used."""
         return len(self._posterior.design.frame)
-
-    @property
-    def seed(self) -> int:
-        """The seed that reproduces the fit."""
-        return self._sampled.settings.seed
 
     @property
     def program(self) -> Program | None:
@@ -71,100 +63,6 @@ class GLMFit(Fitted):
     def prior_summary(self) -> pd.DataFrame:
         """The prior in force for each parameter, what it applies to, and its numbers."""
         return summaries.prior_table(self._posterior)
-
-    def predict(
-        self,
-        data: object = None,
-        *,
-        kind: str = "mean",
-        groups: str | Sequence[str] = "fitted",
-        new_groups: str = "error",
-        prob: float = 0.95,
-        seed: int | None = None,
-    ) -> pd.DataFrame:
-        """Estimates for each row of `data`, or of the rows used.
-
-        `kind` is "mean", "linear", a simulated "outcome", or a parameter such as "sigma". `groups`
-        is "fitted", "zero", "marginal", or a list of the grouping factors to keep as fitted while
-        the rest are integrated out. `new_groups="sample"` draws unseen groups from the population.
-        """
-        request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
-        return prediction.predict(self._posterior, request, prob)
-
-    def predict_draws(
-        self,
-        data: object = None,
-        *,
-        kind: str = "mean",
-        groups: str | Sequence[str] = "fitted",
-        new_groups: str = "error",
-        seed: int | None = None,
-    ) -> Array:
-        """The draws behind `predict`, as (chains * draws, rows), and then any categories."""
-        request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
-        return prediction.predict_draws(self._posterior, request)
-
-    def effects(
-        self,
-        name: str,
-        *,
-        values: Sequence[object] | None = None,
-        contrast: str = "difference",
-        by: str | None = None,
-        data: object = None,
-        groups: GroupChoice = None,
-        kind: str = "mean",
-        prob: float = 0.95,
-    ) -> pd.DataFrame:
-        """The change in the mean with column `name`, averaged over rows within each draw.
-
-        A factor or 0/1 column is contrasted with its baseline, and a number gives its average
-        slope. `values=[a, b]` is b against a. `contrast` is "difference" or "ratio". By default
-        the group terms that involve `name` are integrated out, unless `by` names their groups;
-        `attrs["groups"]` says what was done. `kind` may name another parameter, such as "sigma".
-        """
-        summaries.require_mass(prob)
-        found = effects.effects(self._posterior, name, values, contrast, by, data, groups, kind)
-        return found.table(prob)
-
-    def effects_draws(
-        self,
-        name: str,
-        *,
-        values: Sequence[object] | None = None,
-        contrast: str = "difference",
-        by: str | None = None,
-        data: object = None,
-        groups: GroupChoice = None,
-        kind: str = "mean",
-    ) -> Array:
-        """The draws behind `effects`, as (chains * draws, rows of its table)."""
-        return effects.effects(
-            self._posterior, name, values, contrast, by, data, groups, kind
-        ).by_draw
-
-    def survival(
-        self,
-        times: object,
-        *,
-        at: Mapping[str, object] | None = None,
-        by: str | None = None,
-        data: object = None,
-        prob: float = 0.95,
-    ) -> pd.DataFrame:
-        """The chance of lasting beyond each of `times`, averaged over rows within each draw.
-
-        `at` sets columns in every row, in all combinations, and `by` splits the rows.
-        """
-        return survival.survival(self._posterior, times, at, by, data, prob)
-
-    def mle(self) -> Any:
-        """statsmodels' maximum likelihood fit of the same design."""
-        return export.mle(self._posterior)
-
-    def latent_draws(self, seed: int | None = None) -> Array:
-        """A binary model's thresholds T: y = 1 exactly when T <= the linear predictor."""
-        return prediction.latent_draws(self._posterior, self._seed(seed))
 
     def crosscheck(self, methods: Names = None, seed: int | None = None) -> "CrossCheck[GLMFit]":
         """Sample the model again with other methods, and test whether they agree with this fit."""
@@ -197,86 +95,28 @@ class GLMFit(Fitted):
         """Predictive checks. A `p_value` near 0 or 1 marks something that the model misses."""
         return checks.replicate(self._posterior, self.seed).table(prob)
 
-    def plot_trace(self, parameters: Names = None) -> "Figure":
-        """Each chain's draws in order."""
-        from stanglm.results.plots import distribution_plots
+    def residuals(self, seed: int | None = None) -> "pd.Series[float]":
+        """Leave-one-out randomised quantile residuals: standard normal under a right model."""
+        return residuals(self._posterior, self._seed(seed))
 
-        return distribution_plots.by_arviz("trace", self._posterior, parameters)
+    def sensitivity(self) -> pd.DataFrame:
+        """How far each parameter moves with the weight of the `prior` and of the `likelihood`, and
+        a `diagnosis`. Above 0.05 is notable."""
+        return sensitivity(self._posterior)
 
-    def plot_autocorr(self, parameters: Names = None) -> "Figure":
-        """Each chain's autocorrelation."""
-        from stanglm.results.plots import distribution_plots
-
-        return distribution_plots.by_arviz("autocorr", self._posterior, parameters)
-
-    def plot_pair(self, parameters: Names = None) -> "Figure":
-        """The draws of each parameter against each other."""
-        from stanglm.results.plots import distribution_plots
-
-        return distribution_plots.by_arviz("pair", self._posterior, parameters)
-
-    def plot_forest(self, parameters: Names = None) -> "Figure":
-        """Medians and intervals on one axis."""
-        from stanglm.results.plots import distribution_plots
-
-        return distribution_plots.forest(self._posterior, parameters)
-
-    def plot_posterior(
-        self,
-        parameters: Names = None,
-        *,
-        others: "Mapping[str, GLMFit] | None" = None,
-        prior: bool = False,
-        mle: bool = False,
-        label: str = "posterior",
-    ) -> "Figure":
-        """Densities, with those of `others` fits, the prior and the normal curve at the MLE."""
-        from stanglm.results.plots import distribution_plots
-
-        require_flags(prior=prior, mle=mle)
-        names = distribution_plots.chosen(self._posterior, parameters, "posterior")
-        posteriors = {label: self._posterior} | ({} if others is None else posteriors_of(others))
-        normals = None
-        if mle:
-            result = self.mle()
-            normals = {
-                name: (result.params[name], result.bse[name]) for name in result.params.index
-            }
-        before = prior_draws(self._posterior.model, names, self.seed) if prior else None
-        return distribution_plots.densities(names, posteriors, normals, before)
-
-    def plot_predictions(
-        self,
-        name: str | Sequence[str],
-        *,
-        by: str | None = None,
-        groups: GroupChoice = None,
-        kind: str = "mean",
-        prob: float = 0.95,
-    ) -> "Figure":
-        """The mean, or parameter `kind`, against column `name`, averaged over the others. A list
-        of two columns gives a surface."""
-        from stanglm.results.plots import curves, surface
-
-        options = by, groups, kind, prob, generator(self.seed, "plot")
-        if isinstance(name, list | tuple):
-            return surface.plot(self._posterior, name, *options)
-        return curves.plot(self._posterior, cast(str, name), *options)
-
-    def plot_check(self) -> "Figure":
-        """The statistics of `check`, each against its simulated values. Before them come the shares
-        of categories, a rootogram of counts, or for times the Kaplan-Meier curve."""
-        from stanglm.results.plots import check_plot
-
-        return check_plot.plot(self._posterior, self.seed)
+    def as_prior(self) -> FittedPrior:
+        """This posterior as the `prior=` of a fit to further rows: a joint normal for the
+        coefficients, and a fitted prior for each other parameter. It is refused where that is poor.
+        """
+        return as_prior(self._posterior, self.diagnostics)
 
     def to_arviz(self, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
-        """The container that the installed ArviZ works on."""
+        """The container that the installed ArviZ works on. The two options add draws by row."""
+        from stanglm.results.files.arviz_tree import to_arviz
+
         require_flags(log_likelihood=log_likelihood, posterior_predictive=posterior_predictive)
-        diverging = self._sampled.run.diverging if self.program else None
-        return export.to_arviz(
-            self._posterior, diverging, log_likelihood, posterior_predictive, self.seed
-        )
+        run = self._sampled.run
+        return to_arviz(self._posterior, run, log_likelihood, posterior_predictive, self.seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file. It holds the rows used, in the columns that the model uses."""
@@ -284,25 +124,16 @@ class GLMFit(Fitted):
 
         storage.save(path, self)
 
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
-
-    def _report(self) -> report.Report:
+    def _view(self) -> View:
         settings, sampler = self._sampled.settings, self._sampled.run.sampler
         sampling = {
             "Draws": f"{settings.chains} x {settings.draws:,} by {sampler}; seed {self.seed}"
         }
         if self.program:
-            sampling["Program"] = f"{self.program.name}.stan, version {self.program.version}"
+            sampling["Program"] = str(self.program)
         return report.report(
             self._posterior, self.summary(), sampling, self._notes + self.diagnostics.problems
         )
-
-    def _seed(self, seed: int | None) -> int:
-        return self.seed if seed is None else seed
 
 
 def load(path: str | os.PathLike[str]) -> GLMFit:

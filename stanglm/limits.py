@@ -12,6 +12,7 @@ TERM_PAIRS = 20_000
 GROUP_TERM_COLUMNS = 12
 SMOOTH_SIZE = 200  # its k
 CATEGORIES = 101  # of a response
+GRID = 10_000  # combinations of the values that are set in every row
 CHAINS = 1_000
 WARMUP = 1_000_000
 ARRAY_CELLS = 500_000_000  # a design matrix or an array of draws: 4 GB

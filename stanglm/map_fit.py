@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from stanglm.common.views import View, Viewed
 from stanglm.errors import require_choice
 from stanglm.formula.design import Design
 from stanglm.precondition import peak
@@ -12,7 +13,7 @@ from stanglm.results.posterior import Posterior
 from stanglm.terms.term import Point
 
 
-class MAPFit:
+class MAPFit(Viewed):
     """`params` at the mode, `cov` from the curvature there, and `log_density`, which is the
     log-likelihood plus the log prior with their constants."""
 
@@ -30,7 +31,7 @@ class MAPFit:
         request = prediction.Request(data, kind, "fitted", "error", 0)
         return prediction.predict(self._posterior, request, 0.95)["mean"]
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         table = pd.DataFrame({"map": self.params, "sd": self.cov.to_numpy().diagonal() ** 0.5})
-        formula = self._posterior.design.formula
-        return f"MAP of {formula} (log density {self.log_density:.4f})\n{table.to_string()}"
+        formula = str(self._posterior.design.formula)
+        return View({"MAP of": formula, "Log density": f"{self.log_density:.4f}"}, table)

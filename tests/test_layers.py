@@ -8,8 +8,8 @@ from tests.support import ROOT
 
 ORDER = [
     *("errors", "limits", "datasets", "common", "formula", "priors", "families", "terms", "model"),
-    *("precondition", "samplers", "engines", "results", "map_fit", "glm_fit", "fitting"),
-    *("__init__", "__main__"),
+    *("precondition", "samplers", "engines", "results", "map_fit"),
+    *("fit_estimates", "fit_plots", "glm_fit", "fitting", "__init__", "__main__"),
 ]
 STRANGERS = {"terms": {"families"}, "samplers": {"model", "precondition"}, "families": {"terms"}}
 FILES = {

@@ -52,6 +52,11 @@ class Moments:
         weights = means @ steady / (means @ means)
         return np.where(np.abs(weights) > 1e-7, weights / self.size, 0)
 
+    @property
+    def pivot(self) -> int | None:
+        """The first of the columns that add up to 1."""
+        return None if self.constant is None else int(np.flatnonzero(self.constant)[0])
+
     def reach(self, level: float) -> tuple[Array, float]:
         """The least-squares coefficients for a constant `level`, and the size of what they miss."""
         target, sized = np.r_[level, 0 * self.mean], self.uncentred_root / self.size

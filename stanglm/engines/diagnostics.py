@@ -9,6 +9,7 @@ from arviz_stats.base import array_stats
 
 from stanglm.common.arrays import Array
 from stanglm.common.progress import blocks, progress_bar
+from stanglm.common.views import View, Viewed
 from stanglm.engines.runs import Run, Signals
 from stanglm.model.layout import Layout
 from stanglm.samplers.chains import autocorrelation
@@ -22,8 +23,8 @@ USUAL_DRAWS = 1000
 SUSPECTS = 3  # group effects for each of the screen's gauges
 
 
-@dataclass(frozen=True)
-class Diagnostics:
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Viewed):
     """`problems` says what is wrong with the sampling, and what to do. It is empty when `ok`."""
 
     divergences: int
@@ -32,12 +33,23 @@ class Diagnostics:
     saturated: int
     min_bfmi: float | None
     problems: list[str]
-    table: pd.DataFrame = field(repr=False, compare=False)  # without the group effects
-    repairable: bool = field(repr=False)  # whether a more careful run of this length could help
+    table: pd.DataFrame = field(compare=False)  # without the group effects
+    repairable: bool  # whether a more careful run of this length could help
 
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def _view(self) -> View:
+        facts = {
+            "ok": str(self.ok),
+            "divergences": f"{self.divergences:,}",
+            "max_r_hat": f"{self.max_r_hat:.3f}",
+            "min_ess": f"{self.min_ess:,.0f}",
+            "saturated": f"{self.saturated:,}",
+        }
+        energy = {} if self.min_bfmi is None else {"min_bfmi": f"{self.min_bfmi:.2f}"}
+        return View(facts | energy, notes=self.problems)
 
 
 def diagnose(run: Run, layout: Layout) -> Diagnostics:

@@ -1,20 +1,24 @@
 """The one form in which every engine returns draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stanglm.common.arrays import Array
+from stanglm.common.views import View, Viewed
 
 
-@dataclass(frozen=True)
-class Program:
+@dataclass(frozen=True, repr=False)
+class Program(Viewed):
     """A Stan program. Its code has the included files written out."""
 
     name: str
     version: str
     code: str
 
-    def __repr__(self) -> str:
-        return f"Program({self.name!r}, version {self.version})"
+    def __str__(self) -> str:
+        return f"{self.name}.stan, version {self.version}"
+
+    def _view(self) -> View:
+        return View({"Program": str(self)})
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Run:
     sampler: str
     program: Program | None
     signals: Signals
+    statistics: dict[str, Array] = field(default_factory=dict)  # of NUTS, by ArviZ's names
 
     @property
     def divergences(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stanglm.common.arrays import Array
+from stanglm.common.progress import working
 from stanglm.common.settings import Settings
 from stanglm.engines.diagnostics import Diagnostics, diagnose
 from stanglm.engines.numpy import schemes
@@ -25,9 +26,12 @@ class Sampled:
     seconds: float  # without compiling
 
 
-def prepare(model: Model, rng: np.random.Generator | None = None) -> Mixture:
-    require_proper(model)
-    mixture = find_modes(replace(model), rng)  # a copy, so that its caches do not stay in the fit
+def prepare(
+    model: Model, rng: np.random.Generator | None = None, progress: bool | None = False
+) -> Mixture:
+    with working("Finding the mode", progress):
+        require_proper(model)
+        mixture = find_modes(replace(model), rng)  # a copy, whose caches do not stay in the fit
     require_fall(mixture.modes[0], mixture.modes[0].centre, least=10)
     return mixture
 

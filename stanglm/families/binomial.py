@@ -25,6 +25,10 @@ class Binomial(Family):
     takes: tuple[str, ...] = ("trials", "success")
 
     @property
+    def latent_variance(self) -> float | None:
+        return self.link.variance
+
+    @property
     def stan_name(self) -> str:
         return f"bernoulli_{self.link.name}"
 
@@ -38,8 +42,10 @@ class Binomial(Family):
         return self.link.derivatives(rows.y, rows.trials, eta[0])
 
     def log_tails(self, rows: Response, eta: Eta) -> tuple[Any, Any]:
-        success, failure = map(np.exp, self.link.log_chances(eta[0]))
-        return beta_tails(rows.trials - rows.y, rows.y + 1, failure, success)
+        success, failure = self.link.log_chances(eta[0])
+        if (rows.trials == 1).all():
+            return np.where(rows.y > 0, 0, failure), np.where(rows.y > 0, -np.inf, success)
+        return beta_tails(rows.trials - rows.y, rows.y + 1, np.exp(failure), np.exp(success))
 
     def variance(self, eta: Eta, trials: Any = 1) -> Any:
         chance = self.link.inverse(eta[0])

@@ -93,6 +93,11 @@ class Family(ABC):
         return {MEAN: self.link.growth}
 
     @property
+    def latent_variance(self) -> float | None:
+        """Of the noise, if an outcome tells where the predictor plus noise fell."""
+        return None
+
+    @property
     def stan_name(self) -> str:
         """What comes before _rows_lpdf in the name of its Stan function."""
         return self.name

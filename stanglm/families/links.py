@@ -72,6 +72,7 @@ class ChanceLink(Link):
     """To a probability. It knows the log-likelihood of y successes in so many trials."""
 
     growth = "bounded"
+    variance: ClassVar[float]  # of the distribution whose function `inverse` is
     df = 3  # a binary outcome sets no bound on an effect's size, so tails are heavy
 
     @abstractmethod
@@ -114,6 +115,7 @@ class ChanceLink(Link):
 
 class Logit(ChanceLink):
     name = "logit"
+    variance = math.pi**2 / 3
     has_ratios = True
 
     def log_density(self, eta: Array) -> tuple[Any, Any]:
@@ -144,6 +146,7 @@ class Logit(ChanceLink):
 
 class Probit(ChanceLink):
     name = "probit"
+    variance = 1
     widening = 1.5958
 
     def log_density(self, eta: Array) -> tuple[Any, Any]:
@@ -171,6 +174,7 @@ class Probit(ChanceLink):
 
 class CLogLog(ChanceLink):
     name = "cloglog"
+    variance = math.pi**2 / 6
     has_ratios = True
 
     def log_density(self, eta: Array) -> tuple[Any, Any]:

@@ -29,6 +29,10 @@ class Ordinal(Categories):
         self.n_cuts = len(self.further)
 
     @property
+    def latent_variance(self) -> float | None:
+        return self.link.variance
+
+    @property
     def stan_name(self) -> str:
         return f"ordinal_{self.link.name}"
 

@@ -15,7 +15,6 @@ from stanglm.formula.parsing import MEAN
 from stanglm.model.statement import Model
 from stanglm.priors.default_prior import LEVEL, WIDTH, Reference
 from stanglm.priors.distributions import Distribution, Exponential, Form, StudentT
-from stanglm.priors.independent import Independent, Prior
 
 CONTRAST = "contrast of levels"
 
@@ -79,7 +78,7 @@ def tied(model: Model, rows: Response) -> Model:
         return _across_levels(model, model.family.counts(rows))
     if not len(model.cuts):
         return model
-    ties, mean = np.eye(len(model.term_basis)), model.columns[MEAN]
+    ties, mean = _ties(model), model.columns[MEAN]
     defaults = model.cuts[model.coefficient_prior.shared[model.cuts]]
     ties[defaults, : len(mean.columns)] = -mean.moments.mean @ mean.inverse_basis
     return replace(model, ties=ties)
@@ -93,8 +92,7 @@ def _across_levels(model: Model, counts: Array) -> Model:
     contrasts = np.empty((count, count))
     contrasts[np.ix_(order[1:], order)] = -math.sqrt(2) * linalg.helmert(count)
     contrasts[order[0]] = contrasts[0]  # the first level has no row to hold its contrast
-    ties, terms = np.eye(len(model.term_basis)), model.fixed[1:]
-    forms, rows = list(model.coefficient_prior.forms), model.prior_rows
+    ties, forms, rows = _ties(model), list(model.coefficient_prior.forms), model.prior_rows
     for places in np.arange(len(ties)).reshape(count - 1, -1).T:
         is_shrunk = any({*places} <= {*model.layout.places(t.members)} for t in model.horseshoes)
         if is_shrunk or all(rows[place].source == "default" for place in places):
@@ -104,9 +102,8 @@ def _across_levels(model: Model, counts: Array) -> Model:
                 forms[place] = forms[place]._replace(loc=loc)
                 if rows[place].applies_to != LEVEL:
                     rows[place] = rows[place]._replace(applies_to=CONTRAST)
-    changed = {}
-    for term in terms:
-        span = model.layout.spans(term).coefficients
-        prior = Prior(term.prior.basis, Independent(forms[span]), rows[span])
-        changed[term.label] = replace(term, prior=prior)
-    return replace(model, terms=tuple(changed.get(t.label, t) for t in model.terms), ties=ties)
+    return replace(model.with_priors(model.term_basis, forms, rows), ties=ties)
+
+
+def _ties(model: Model) -> Array:
+    return np.eye(len(model.term_basis)) if model.ties is None else model.ties.copy()

@@ -42,7 +42,7 @@ def horseshoe_members(spec: PriorSpec, model: Model) -> dict[str, list[str]]:
     for term in model.columns.values():
         for j, name in enumerate(term.names.coefficients):
             key, prior = found.get(name, ("", None))
-            if isinstance(prior, Horseshoe) and j != term.pivot:
+            if isinstance(prior, Horseshoe) and j != term.moments.pivot:
                 members.setdefault(re.sub(r"(^|(?<=~))\*$", "horseshoe", key), []).append(name)
     return members
 
@@ -65,6 +65,8 @@ def _keys_and_priors(spec: PriorSpec, model: Model) -> dict[str, tuple[str, Stat
     for term in (term for term in model.columns.values() if term not in first):
         slopes = [name for name in term.names.coefficients if name != f"{term.prefix}Intercept"]
         covered[f"{term.prefix}*"] = slopes
+    if model.groups:  # a column of this name takes the key
+        covered["sd"] = [name for term in model.groups for name in term.names.scales]
     covered |= sets_of(model.fixed)
     covered |= {key: names for key, names in sets_of(model.terms).items() if names[0] in scales}
     covered |= {name: [name] for name in coefficients + scales}
@@ -124,8 +126,7 @@ def _check_suits(key: str, prior: object, model: Model) -> None:
         example = str(usual)
     else:
         is_cut = key in ("cut", *model.family.parameters) and model.family.n_cuts
-        joint = isinstance(prior, MultivariateNormal) and not is_cut
-        suits = joint or isinstance(prior, Normal | StudentT | Cauchy | Laplace | Flat)
+        suits = isinstance(prior, Normal | StudentT | Cauchy | Laplace | Flat | MultivariateNormal)
         suits |= isinstance(prior, Horseshoe) and not is_cut
         example = "Normal(0, 1)"
     if not suits:

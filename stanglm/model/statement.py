@@ -13,7 +13,8 @@ from stanglm.common.progress import blocks
 from stanglm.families.family import Eta, Family
 from stanglm.formula.observations import Response
 from stanglm.model.layout import Layout
-from stanglm.priors.independent import Independent, PriorRow
+from stanglm.priors.distributions import Form
+from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.terms.columns import Columns
 from stanglm.terms.groups import Groups
 from stanglm.terms.offset import offset_of
@@ -145,6 +146,15 @@ class Model:
             for t in self.random
         ]
         return sparse.hstack(parts or [sparse.csr_array((self.n_patterns, 0))], "csr")
+
+    def with_priors(self, basis: Array, forms: list[Form], rows: list[PriorRow]) -> "Model":
+        """With another `term_basis`, and another prior for each coefficient."""
+        changed = {}
+        for term in self.fixed:
+            span = self.layout.spans(term).coefficients
+            prior = Prior(basis[span, span], Independent(forms[span]), rows[span])
+            changed[term.label] = replace(term, prior=prior)
+        return replace(self, terms=tuple(changed.get(term.label, term) for term in self.terms))
 
     def without_jacobians(self) -> "Model":
         """Whose density, but for the scales' Jacobian, is that of the reported values."""

@@ -6,12 +6,10 @@ import numpy as np
 
 from stanglm.common.arrays import Array
 from stanglm.model.identification import refuse_flat
-from stanglm.model.statement import Model
+from stanglm.model.prior_density import scales_under_prior
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.mode import BLUNT
 from stanglm.priors.independent import Independent
-from stanglm.terms.constant import Constant
-from stanglm.terms.random_effects import RandomEffects
 from stanglm.terms.ridge import Ridge
 from stanglm.terms.scalar import Scalar
 from stanglm.terms.shrinkage import Shrinkage
@@ -34,7 +32,7 @@ def ruled_by_prior(coordinates: Coordinates, values: Array | None = None) -> lis
         flat = values.reshape(-1, values.shape[2])
         combinations = model.coefficients(flat) @ model.prior_basis.T
         share, moved = _in_the_draws(model.coefficient_prior, combinations)
-        scale_share, scale_moved = _in_the_draws(model.scale_prior, _scales(model, flat))
+        scale_share, scale_moved = _in_the_draws(model.scale_prior, scales_under_prior(model, flat))
         # Without its prior, the rest of the information would move a coefficient further. An
         # exponential moves a scale by the ratio of their sds, whose square is a share.
         ruled |= np.r_[
@@ -69,21 +67,6 @@ def _in_the_draws(prior: Independent, draws: Array) -> tuple[Array, Array]:
     share = standard.var(axis=0) * prior.precision(standard, BLUNT).mean(axis=0)
     pull = (prior.pull(standard, 1e-9) - prior.rise / (standard + 1e-300)).mean(axis=0)
     return share, np.abs(pull) * standard.std(axis=0)
-
-
-def _scales(model: Model, values: Array) -> Array:
-    """The quantities that the scales' priors are on, from reported values."""
-    scales = [np.empty((len(values), 0))]
-    for term in model.terms:
-        part, basis = model.layout.of(values, term), term.prior.basis
-        if isinstance(term, Constant):
-            scales.append(part.scales ** (1 / term.power))
-        elif isinstance(term, Shrinkage):
-            scales.append(part.scales)
-        elif isinstance(term, RandomEffects):
-            variances = np.einsum("ab,nbc,ac->na", basis, term.covariance(part), basis)
-            scales.append(np.sqrt(np.abs(variances)))
-    return np.asarray(np.hstack(scales) ** model.scale_prior.power)
 
 
 def require_fall(coordinates: Coordinates, point: Point, least: float) -> None:

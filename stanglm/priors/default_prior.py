@@ -35,12 +35,11 @@ def default_prior(
     columns: list[Column], moments: Moments, reference: Reference
 ) -> tuple[Array, list[tuple[Form, Distribution, str]]]:
     """A basis, and for each of its rows the prior, as it is used, as shown, and what it is on."""
-    size, constant, pivot = len(columns), moments.constant, None
+    size, constant, pivot = len(columns), moments.constant, moments.pivot
     to_intercept, level = np.eye(size), reference.centre - reference.mean_offset
     root = moments.root * (moments.sd > 0)
     if constant is not None:
         # Trade one column for the constant, so that 0 + g gets the prior of g.
-        pivot = int(np.flatnonzero(constant)[0])
         to_intercept[:, pivot] = -constant / constant[pivot]
         to_intercept[pivot, pivot] = 1 / constant[pivot]
         root[:, pivot] = 0

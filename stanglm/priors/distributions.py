@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stanglm.errors import InputError
+from stanglm.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class MultivariateNormal:
             ) from None
 
     def __repr__(self) -> str:
-        return f"MultivariateNormal({', '.join(map(str, self.names))})"
+        return f"MultivariateNormal({listing(self.names)})"
 
 
 Stated: TypeAlias = Distribution | MultivariateNormal

@@ -1,9 +1,10 @@
 """The draws, with the design and the model that they belong to, and how they were made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from stanglm.common.arrays import Array
@@ -11,6 +12,7 @@ from stanglm.engines.sampling import Sampled
 from stanglm.errors import InputError
 from stanglm.formula.design import Design
 from stanglm.formula.frames import column_of
+from stanglm.formula.names import name_for, require_column
 from stanglm.model.statement import Model
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -35,9 +37,20 @@ class Posterior:
     def prior_only(self) -> bool:
         return not len(self.model.response)
 
+    def thinned(self, most: int) -> "Posterior":
+        """With up to so many draws, evenly spread."""
+        if len(self.flat) <= most:
+            return self
+        return replace(self, values=self.flat[None, np.arange(most) * len(self.flat) // most])
+
     def names(self, group_effects: bool) -> list[str]:
         layout = self.model.layout
         return layout.names if group_effects else layout.names[: layout.n_main]
+
+    def column_name(self, name: object) -> str:
+        """As the data spell it."""
+        table = self.design.frame if self.source is None else self.source
+        return name_for(name, table.columns) or require_column(name, [str(name)])
 
     def fitted_column(self, name: str) -> "pd.Series[Any]":
         """Any column of the data, on the rows that were fitted."""
@@ -50,9 +63,18 @@ class Posterior:
             )
         return column_of(self.source, name).iloc[self.design.positions]
 
+    @property
+    def draw_index(self) -> pd.MultiIndex:
+        ranges = map(range, self.values.shape[:2])
+        return pd.MultiIndex.from_product(ranges, names=["chain", "draw"])
+
     def require_data(self, call: str) -> None:
         if self.prior_only:
             raise InputError(f"{call} needs a posterior, and this fit has prior_only=True.")
+
+    def require_draws(self, call: str, least: int = 100) -> None:
+        if (count := len(self.flat)) < least:
+            raise InputError(f"{call} needs at least {least} draws, and this fit has {count}.")
 
 
 class Fitted:
@@ -60,6 +82,14 @@ class Fitted:
 
     def __init__(self, posterior: Posterior, sampled: Sampled, notes: list[str]) -> None:
         self._posterior, self._sampled, self._notes = posterior, sampled, notes
+
+    @property
+    def seed(self) -> int:
+        """The seed that reproduces the fit."""
+        return self._sampled.settings.seed
+
+    def _seed(self, seed: int | None) -> int:
+        return self.seed if seed is None else seed
 
 
 def posteriors_of(fits: Mapping[str, Fitted]) -> dict[str, Posterior]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from stanglm.common.arrays import Array
 from stanglm.common.settings import Settings, checked_settings, generator
+from stanglm.common.views import View, Viewed
 from stanglm.errors import InputError
 
 LogDensity: TypeAlias = Callable[[Array], Array]
@@ -30,9 +32,15 @@ class State:
 Transition: TypeAlias = Callable[[State], None]
 
 
-@dataclass(frozen=True)
-class Samples:
+@dataclass(frozen=True, repr=False)
+class Samples(Viewed):
     draws: Array  # (chains, draws, dimensions)
+
+    def _view(self) -> View:
+        sizes = "{:,} chains x {:,} draws x {:,} dimensions".format(*self.draws.shape)
+        first = self.draws[..., :20]
+        moments = {"mean": first.mean(axis=(0, 1)), "sd": first.std(axis=(0, 1))}
+        return View({"draws": sizes}, pd.DataFrame(moments).rename_axis("dimension"))
 
 
 def advance(

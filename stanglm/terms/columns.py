@@ -9,23 +9,14 @@ import numpy as np
 
 from stanglm.common.arrays import Array
 from stanglm.common.moments import Moments, column_moments
-from stanglm.errors import InputError
 from stanglm.formula.evaluation import Scope
 from stanglm.formula.matrix import Column, design_matrix
 from stanglm.formula.parsing import Side
 from stanglm.priors.default_prior import Reference, default_prior
-from stanglm.priors.distributions import (
-    Form,
-    Horseshoe,
-    MultivariateNormal,
-    Normal,
-    Stated,
-    Univariate,
-)
+from stanglm.priors.distributions import Form, Horseshoe, Stated, Univariate
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.terms.term import Blocks, Draws, Point, Rows, Term
 
-JOINT = "margin of a MultivariateNormal"
 STANDARDISED = "standardised column"
 UNWEIGHED = Moments(0, np.empty(0), np.empty((0, 0)))
 
@@ -56,12 +47,6 @@ class Columns(Term):
     def design(self) -> Array:
         return self.X
 
-    @property
-    def pivot(self) -> int | None:
-        """The column whose default prior is on the level."""
-        constant = self.moments.constant
-        return None if constant is None else int(np.flatnonzero(constant)[0])
-
     def without(self, count: int) -> Self:
         """Less its first columns."""
         return replace(
@@ -76,16 +61,7 @@ class Columns(Term):
         names, forms, rows = self.names.coefficients, [], []
         for j, (name, (form, shown, target)) in enumerate(zip(names, defaults, strict=True)):
             prior = stated.get(name)
-            if isinstance(prior, MultivariateNormal):
-                if not set(prior.names) <= set(names):
-                    raise InputError(f"{prior!r} must keep to the coefficients of one formula.")
-                k = prior.names.index(name)
-                whitening = np.linalg.solve(prior.cholesky.T, np.arange(len(prior.names)) == k)
-                basis[j] = 0
-                basis[j, [names.index(other) for other in prior.names]] = whitening
-                form, target = Form("normal", whitening @ prior.mean), JOINT
-                shown = Normal(prior.mean[k], prior.cov[k, k] ** 0.5)
-            elif isinstance(prior, Horseshoe) and j == self.pivot:
+            if isinstance(prior, Horseshoe) and j == self.moments.pivot:
                 prior = None
             elif isinstance(prior, Horseshoe):  # in the default's basis, which ignores origins
                 form, shown = Form("shrunk", 0, form.scale / reference.width), prior

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from stanglm.common.arrays import Array, triangular_inverse
 from stanglm.terms.term import Blocks, Draws, Point, Term
@@ -61,6 +61,14 @@ class RandomEffects(Term):
     def hyper_log_prior(self, point: Point) -> Any:
         total = self.prior.independent.log_density_of_logs(point.scales)
         return total - 2 * np.log(np.cosh(point.correlations)) @ self._beta_shapes
+
+    def log_lkj(self, covariance: Array) -> Array:
+        """The prior density of its correlation matrix."""
+        log_determinant = np.linalg.slogdet(covariance)[1]
+        log_determinant -= np.log(np.einsum("naa->na", covariance)).sum(axis=1)
+        shapes = self._beta_shapes
+        log_mass = np.sum((2 * shapes - 1) * np.log(2) + special.betaln(shapes, shapes))
+        return np.asarray((self.lkj_shape - 1) * log_determinant.clip(-700) - log_mass)
 
     def log_prior(self, point: Point) -> Any:
         total = self.log_prior_by_set(point).sum(axis=1)

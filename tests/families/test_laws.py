@@ -86,6 +86,17 @@ def test_tails_past_what_a_probability_can_hold(name, link, y, etas, upper):
     assert found == pytest.approx(upper, rel=1e-9)
 
 
+@pytest.mark.parametrize("dispersion", [1e-6, 1e-3, 0.1, 10])
+def test_the_beta_binomials_tails_with_many_trials(dispersion):
+    y = np.array([0, 3, 500, 1400, 1500, 1650, 2500, 4999, 5000.0])
+    etas = [np.array([special.logit(0.3)]), np.log([dispersion])]
+    found = np.exp(find_family("beta_binomial", None).log_tails(outcomes(y, 5000.0), etas))
+    counts = np.arange(5001)[:, None]
+    chances = stats.betabinom.pmf(counts, 5000, 0.3 / dispersion, 0.7 / dispersion)
+    expected = np.sum([chances * (counts <= y), chances * (counts > y)], axis=1)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-14)
+
+
 def test_limits_of_the_further_parameters():
     one, rows = np.ones(1), outcomes(np.array([3.0]), 10.0)
     found = find_family("beta_binomial", None).log_likelihood(rows, [0.2 * one, -40 * one])

@@ -16,7 +16,7 @@ from stanglm.engines.runs import Run, Signals
 from stanglm.engines.sampling import Sampled
 from stanglm.families import find_family
 from stanglm.formula.evaluation import Scope
-from stanglm.model.building import terms_on
+from stanglm.model.model_terms import terms_on
 from stanglm.results.estimates.prediction import Request, predict_draws
 from stanglm.results.files import storage
 from stanglm.results.posterior import Fitted, Posterior

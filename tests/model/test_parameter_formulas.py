@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 import stanglm
-from stanglm import Exponential, Flat, InputError, MultivariateNormal, Normal, fit_glm, fit_map
+from stanglm import Exponential, Flat, InputError, Normal, fit_glm, fit_map
 from stanglm.precondition.mixture import find_modes
 from tests.support import (
     CLASSICAL,
@@ -199,12 +199,6 @@ def test_presets_and_the_star_reach_the_first_formula_only(prior):
         ([], "gaussian", None, "must be text"),
         (["dist ~ 1", "sigma ~ 1"], "gaussian", {"sigma": UNIT}, "names are.*sigma~Intercept"),
         (["dist ~ C(speed)", "sigma ~ C(speed)"], "gaussian", None, "one value of the response"),
-        (
-            ["dist ~ 1", "sigma ~ 1"],
-            "gaussian",
-            MultivariateNormal({"Intercept": 0, "sigma~Intercept": 0}, np.eye(2)),
-            "one formula",
-        ),
     ],
 )
 def test_errors(formulas, family, prior, message):

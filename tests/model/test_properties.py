@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from stanglm import InputError
 from stanglm.formula.evaluation import Scope
-from stanglm.model.building import terms_on
+from stanglm.model.model_terms import terms_on
 from tests.support import CLASSICAL, arguments, design_of, model_of, run_python, simulated
 
 FORMULAS = [

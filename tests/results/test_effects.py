@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from stanglm import GLMFit, InputError, fit_glm
+from stanglm import InputError, fit_glm
 from stanglm.families import find_family
 from stanglm.results.estimates.treatment import Treatment
-from stanglm.results.posterior import Posterior
-from tests.support import design_of, every_classical_family, model_of, simulated, table
+from tests.support import every_classical_family, simulated, table, with_any_draws
 
 DATA = simulated(find_family("gaussian", None), 300, group_sd=0.5)
 MACHINES = table("nlme", "Machines")
@@ -25,16 +24,6 @@ def gaussian(terms):
 @cache
 def machines():
     return fit_glm("score ~ Machine + (1 | Worker/Machine)", MACHINES, family="gaussian", seed=1)
-
-
-def with_any_draws(formula, data, family="gaussian", link=None):
-    """A fit whose draws are arbitrary, for what must hold in every draw."""
-    model = model_of(formula, data, family=family, link=link)
-    values = np.random.default_rng(0).normal(0, 0.7, (2, 20, len(model.layout.names)))
-    for hyper in model.layout.split(values)[1:3]:
-        hyper[:] = np.tanh(np.abs(hyper))
-    posterior = Posterior(design_of(formula, data, family), model, values, data)
-    return GLMFit(posterior, gaussian("x")._sampled, [])
 
 
 def average(fit, rows, groups="fitted", **changes):
@@ -81,7 +70,7 @@ def test_a_column_that_enters_through_groups_alone():
     np.testing.assert_allclose(fit.effects_draws("x")[:, 0], expected, atol=1e-8)
     expected = [average(fit, DATA, h=h) - average(fit, DATA, h=0) for h in range(1, 5)]
     np.testing.assert_allclose(fit.effects_draws("h").T, expected, atol=1e-9)
-    with pytest.raises(InputError, match="'h' has '9'"):
+    with pytest.raises(InputError, match="'h' is set to '9'"):
         fit.effects("h", values=[0, 9])
     with pytest.raises(InputError, match="only names groups"):
         fit.effects("h", groups="marginal")
@@ -219,4 +208,4 @@ def test_a_curve_over_many_rows_keeps_the_rare_large_ones():
     data = pd.DataFrame({"x": rng.normal(size=5000), "t": rng.lognormal(0, 3, 5000), "y": 1})
     fit = with_any_draws("y ~ x + offset(log(t))", data, "poisson")
     x, y = fit.plot_predictions("x").axes[0].lines[0].get_data()
-    assert y[10] == pytest.approx(np.median(average(fit, data, x=x[10])), rel=0.01)
+    assert y[10] == pytest.approx(np.median(average(fit, data, x=x[10])) / data.t.mean(), rel=0.01)

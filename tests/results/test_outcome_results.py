@@ -206,7 +206,7 @@ def test_survival(name):
     rows = data[data.t == 2].assign(f="q", x=1)
     laws = (outcome.law(rows, **values_at(outcome, rows, d)) for _, d in fit.draws(True).iterrows())
     expected = np.quantile([law.sf(3).mean() for law in laws], [0.025, 0.5, 0.975])
-    np.testing.assert_allclose(table.loc[("q", 1, "2", 3), ["lower", "median", "upper"]], expected)
+    np.testing.assert_allclose(table.loc[("q", 1, 2, 3), ["lower", "median", "upper"]], expected)
     np.testing.assert_allclose(table.xs(0, level="time")["lower"], 1)
     alone = fit.survival(3, at={"f": "q"}, data=rows.drop(columns="f"))
     assert alone["median"].item() == pytest.approx(expected[1])

@@ -13,7 +13,7 @@ from stanglm import Exponential, Normal, families, fit_glm, terms
 from stanglm.families.family import Parameter
 from stanglm.families.gaussian import Gaussian
 from stanglm.families.links import Log
-from stanglm.model import building
+from stanglm.model import model_terms
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.terms.ridge import Ridge
 from stanglm.terms.term import Blocks
@@ -47,7 +47,7 @@ class Pooled(Ridge):
 @pytest.mark.filterwarnings("ignore:The prior, more")
 @pytest.mark.parametrize("method", METHODS)
 def test_a_ridge(method, monkeypatch, tmp_path):
-    monkeypatch.setattr(building, "KINDS", [terms.Columns, Pooled])
+    monkeypatch.setattr(model_terms, "KINDS", [terms.Columns, Pooled])
     prior = {"Intercept": Normal(0, 1), "sigma": Normal(1, 1e-3), "sd(ridge)": Exponential(1)}
     fit = fit_glm(f"y ~ {OFFSETS}", DATA, prior, family="gaussian", method=method, seed=1)
 

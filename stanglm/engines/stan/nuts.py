@@ -22,6 +22,15 @@ from stanglm.precondition.mixture import Mixture
 
 PROBES = 128
 DEEPEST = 10
+STATISTICS = {  # ArviZ's names for the columns that come first in Stan's output
+    "lp": "lp__",
+    "acceptance_rate": "accept_stat__",
+    "step_size": "stepsize__",
+    "tree_depth": "treedepth__",
+    "n_steps": "n_leapfrog__",
+    "diverging": "divergent__",
+    "energy": "energy__",
+}
 LONGER = 3  # times, for a run that is sound but slow
 
 
@@ -101,9 +110,10 @@ def attempts(
 
 class _Chains(NamedTuple):
     positions: Array  # (chains, draws, size)
-    divergent: Array
-    depth: Array
-    energy: Array
+    statistics: Array  # (chains, draws, STATISTICS)
+
+    def statistic(self, name: str) -> Array:
+        return self.statistics[..., list(STATISTICS).index(name)]
 
 
 def _joined(first: _Chains, thinned: _Chains) -> _Chains:
@@ -120,16 +130,19 @@ def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Gener
         positions[chain], enough = mixture.pooled(chains, list(own[:, chain]), rng)
         weighed &= enough
     # A quick plan stops its paths early on purpose, and never reaches this depth.
-    saturated = (own & [run.depth >= DEEPEST for run in runs]).any(axis=0)
-    diverging = (own & [run.divergent > 0 for run in runs]).any(axis=0)
+    saturated = (own & [run.statistic("tree_depth") >= DEEPEST for run in runs]).any(axis=0)
+    diverging = (own & [run.statistic("diverging") > 0 for run in runs]).any(axis=0)
     bfmi = None
-    if len(runs) == 1 and (energy := runs[0].energy).shape[1] >= 100:  # a valley would lower it
+    energy = runs[0].statistic("energy")
+    if len(runs) == 1 and energy.shape[1] >= 100:  # a valley would lower it
         with np.errstate(invalid="ignore"):  # a chain that is stuck may have no finite energy
             ratios = np.square(np.diff(energy)).mean(axis=1) / (energy.var(axis=1) + 1e-300)
         bfmi = float(np.nan_to_num(ratios).min())
     signals = Signals(int(saturated.sum()), bfmi, mixture.description, not weighed)
     values = mixture.convert(positions, mixture.model.report, rng)
-    return Run(values, diverging, name, program_for(mixture.model), signals)
+    # Draws that are pooled from several modes are no chain of Stan's.
+    kept = {k: runs[0].statistic(k) for k in STATISTICS if k != "diverging" and len(runs) == 1}
+    return Run(values, diverging, name, program_for(mixture.model), signals, kept)
 
 
 def _sample(
@@ -144,7 +157,7 @@ def _sample(
     # changes must show beside the size of the log density.
     size, digits = mode.size, int(np.clip(np.log10(abs(mode.log_mass) + 1) + 3, 6, 17))
     positions = np.empty((settings.chains, settings.draws, size))
-    statistics = np.empty((3, *positions.shape[:2]))
+    statistics = np.empty((*positions.shape[:2], len(STATISTICS)))
     adapts = plan.acceptance is not None and plan.warmup > 0
     options: dict[str, Any] = (
         {"adapt_delta": plan.acceptance} if adapts else {"adapt_engaged": False}
@@ -172,20 +185,18 @@ def _sample(
                 show_progress=False,
                 **options,
             )
-            wanted = [
-                fit.column_names.index(f"{n}__") for n in ("divergent", "treedepth", "energy")
-            ]
-            first = wanted[-1] + 1
+            wanted = [*map(fit.column_names.index, STATISTICS.values())]
+            first = max(wanted) + 1
             for chain, path in enumerate(fit.csv_files):
                 table = read_table(path, settings.draws)
                 positions[chain] = table[:, first : first + size]
-                statistics[:, chain] = table[:, wanted].T
+                statistics[chain] = table[:, wanted]
 
         count = _line_counter(folder)
         call_stan(run, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n)))
     for output in folder.glob(f"{executable.name}-*"):
         output.unlink()
-    return _Chains(positions, *statistics)
+    return _Chains(positions, statistics)
 
 
 def _line_counter(folder: Path) -> Callable[[], int]:

@@ -51,12 +51,11 @@ def replicate(posterior: Posterior, seed: int, edges: Sequence[float] = ()) -> R
     """With the frequencies of the outcomes between these `edges`."""
     model, rows, rng = posterior.model, _units(posterior), generator(seed, "check")
     family, width = model.family, len(rows) * max(len(model.family.levels), 1)
-    count = min(len(posterior.flat), int(np.clip(SIMULATED_CELLS // width, 100, 2000)))
-    values = posterior.flat[np.linspace(0, len(posterior.flat) - 1, count).astype(int)]
+    values = posterior.thinned(int(np.clip(SIMULATED_CELLS // width, 100, 2000))).flat
     statistics, probes = statistics_for(posterior, rows), probes_for(posterior, rows)
     predictor, record = Predictor(model, values), recorder(posterior, rows)
     found, scores, frequencies = [], [], [np.histogram(rows.y, edges or 1)[0]]
-    for span in tracked_blocks(count, width, "Simulating"):
+    for span in tracked_blocks(len(values), width, "Simulating"):
         coefficients = model.layout.of(values[span], model.columns[MEAN]).coefficients
         eta = [e[:, rows.pattern] if e.shape[1] > 1 else e for e in predictor.eta(ALL, span)]
         eta[0] = np.broadcast_to(eta[0], (len(coefficients), len(rows)))

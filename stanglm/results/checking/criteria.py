@@ -1,48 +1,58 @@
 """How well a fit predicts: LOO, DIC, R squared, and the comparison of fits."""
 
-import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from scipy import linalg, stats
 
 from stanglm.common.arrays import Array
 from stanglm.common.progress import blocks
-from stanglm.common.settings import generator
+from stanglm.common.views import View, Viewed
 from stanglm.errors import InputError, SamplingWarning, listing, warn
 from stanglm.formula.design import Design
 from stanglm.formula.parsing import MEAN
-from stanglm.results.checking.held_out import HeldOut, linked
+from stanglm.results.checking.held_out import linked
+from stanglm.results.checking.left_out import LeftOut, smoothed_weights
 from stanglm.results.estimates.predictor import Predictor
 from stanglm.results.estimates.summaries import ESTIMATES, estimates, require_mass
 from stanglm.results.posterior import Posterior
 from stanglm.terms.offset import offset_of
 
 
-@dataclass(frozen=True)
-class ELPD:
+@dataclass(frozen=True, repr=False)
+class ELPD(Viewed):
     """The expected log predictive density. `elpd_i` is that of one copy of each row."""
 
     elpd: float
     se: float
     p: float
-    elpd_i: "pd.Series[float]" = field(repr=False)
-    _unit: Array = field(repr=False)  # a label for rows that count as one, or -1
+    elpd_i: "pd.Series[float]"
+    _unit: Array  # a label for rows that count as one, or -1
+
+    def _view(self) -> View:
+        return View({name: f"{getattr(self, name):,.1f}" for name in ("elpd", "se", "p")})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LOO(ELPD):
-    pareto_k: "pd.Series[float]" = field(repr=False)
+    pareto_k: "pd.Series[float]"
+
+    def _view(self) -> View:
+        k = self.pareto_k
+        worst = f"at most {k.max():.2f}, and above 0.7 in {(k > 0.7).sum():,} of {len(k):,} rows"
+        return View(super()._view().facts | {"pareto_k": worst})
 
 
-@dataclass(frozen=True)
-class DIC:
+@dataclass(frozen=True, repr=False)
+class DIC(Viewed):
     dic: float
     p: float
+
+    def _view(self) -> View:
+        return View({"dic": f"{self.dic:,.1f}", "p": f"{self.p:,.1f}"})
 
 
 @np.errstate(invalid="ignore")
@@ -81,25 +91,16 @@ def elpd_of(posterior: Posterior, held_out: Array, in_sample: Array, unit: Array
 
 @np.errstate(invalid="ignore")  # elpd_of refuses a score that is no number
 def loo(posterior: Posterior) -> LOO:
-    posterior.require_data("loo()")
     rows, place = posterior.design.response.merged()
-    scorer = HeldOut(posterior.model, posterior.flat, rows, leave_out=True)
-    predictor, unseen = scorer.predictor, scorer.unseen(rows)
-    if predictor.n_draws < 100:
-        raise InputError(f"loo() needs at least 100 draws, and this fit has {predictor.n_draws}.")
+    scorer = LeftOut(posterior, rows, "loo()")
     held_out, in_sample, pareto_k = np.empty((3, len(rows)))
-    rng = generator(0, "integration")  # one row takes a quadrature, which draws nothing
-    for span in predictor.blocks(len(rows), "Leaving out"):
-        log_likelihood = np.ascontiguousarray(predictor.log_likelihood(rows.take(span)))
-        for row in np.flatnonzero((unseen[:, span] >= 0).any(axis=0)):
-            one = slice(span.start + row, span.start + row + 1)
-            log_likelihood[row] = scorer.log_likelihood(rows.take(one), unseen[:, one], rng)
-        log_weights, pareto_k[span] = _smoothed_weights(log_likelihood)
+    for span, log_likelihood in scorer.blocks():
+        log_weights, pareto_k[span] = smoothed_weights(log_likelihood)
         held_out[span] = log_mean_exp(log_weights + log_likelihood) - log_mean_exp(log_weights)
         in_sample[span] = log_mean_exp(log_likelihood)
     result = elpd_of(posterior, held_out[place], in_sample[place], np.full(len(place), -1))
     k = pd.Series(pareto_k[place], index=result.elpd_i.index, name="pareto_k")
-    limit = min(0.7, 1 - 1 / np.log10(predictor.n_draws))
+    limit = min(0.7, 1 - 1 / np.log10(len(posterior.flat)))
     if (high := ~(k.to_numpy() <= limit)).any():
         warn(
             f"Pareto k is above {limit:.2f} in {high.sum():,} of {len(k):,} rows, at index "
@@ -109,22 +110,6 @@ def loo(posterior: Posterior) -> LOO:
     return LOO(**vars(result), pareto_k=k)
 
 
-def _smoothed_weights(log_likelihood: Array) -> tuple[Array, Array]:
-    """ArviZ's PSIS. Weights that are all but equal have no tail to fit, and are left alone.
-
-    So are those whose tail cannot be fitted, and their k is infinite.
-    """
-    log_weights, pareto_k = -log_likelihood, np.zeros(len(log_likelihood))
-    with np.errstate(all="ignore"):
-        for row in np.flatnonzero(np.ptp(log_likelihood, axis=1) > 1e-6):
-            pareto_k[row] = np.inf
-            with contextlib.suppress(ValueError):  # the largest weights are ties
-                smoothed, k = array_stats.psislw(log_likelihood[row])
-                if np.isfinite(k) and np.isfinite(smoothed).all():
-                    log_weights[row], pareto_k[row] = smoothed, k
-    return log_weights, pareto_k
-
-
 @np.errstate(invalid="ignore")
 def dic(posterior: Posterior) -> DIC:
     """The mean deviance plus p, which is how far that lies above the deviance at the mean."""
@@ -132,11 +117,7 @@ def dic(posterior: Posterior) -> DIC:
     model, rows = posterior.model, posterior.model.observations
 
     def mean_deviance(values: Array) -> float:
-        predictor = Predictor(model, values)
-        parts = (rows.take(span) for span in predictor.blocks(len(rows), "Scoring"))
-        return -2 * sum(
-            float(part.copies @ predictor.log_likelihood(part).mean(axis=1)) for part in parts
-        )
+        return -2 * float(Predictor(model, values).total_log_likelihood(rows).mean())
 
     mean = mean_deviance(posterior.flat)
     p = mean - mean_deviance(posterior.flat.mean(axis=0, keepdims=True))

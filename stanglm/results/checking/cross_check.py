@@ -1,15 +1,15 @@
 """The cross-check: one posterior by unrelated samplers, compared within Monte Carlo error."""
 
 import math
-import textwrap
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from stanglm import limits
 from stanglm.common.settings import METHODS, Settings, generator
+from stanglm.common.views import View, Viewed
 from stanglm.engines.numpy.schemes import SLICE_CALLS, seconds_per_call
 from stanglm.engines.sampling import prepare, sample
 from stanglm.errors import InputError, listing, require_choice
@@ -28,7 +28,7 @@ Fit = TypeVar("Fit", bound=Fitted)
 
 
 @dataclass(frozen=True, repr=False)
-class CrossCheck(Generic[Fit]):
+class CrossCheck(Viewed, Generic[Fit]):
     """`verdict` is "agree", "disagree" or "inconclusive", and `reason` says why.
 
     `table` has every comparison with the first of `fits`.
@@ -49,7 +49,7 @@ class CrossCheck(Generic[Fit]):
         table = pd.DataFrame(rows, index=list(self.fits), columns=["ess", "r_hat", "seconds"])
         return table.assign(ess_per_second=table["ess"] / table["seconds"])
 
-    def plot(self, parameters: Names = None) -> "Figure":
+    def plot(self, parameters: Names = None, *, ax: Any = None) -> "Figure":
         """Each sampler's densities, overlaid."""
         from stanglm.results.plots import distribution_plots
 
@@ -57,14 +57,13 @@ class CrossCheck(Generic[Fit]):
         return distribution_plots.densities(
             distribution_plots.chosen(next(iter(posteriors.values())), parameters, "posterior"),
             posteriors,
+            ax,
         )
 
-    def __repr__(self) -> str:
-        speed = self.speed.to_string(
-            float_format="{:,.2f}".format,
-            formatters=dict.fromkeys(["ess", "ess_per_second"], "{:,.0f}".format),
-        )
-        return f"Cross-check: {self.verdict}\n{textwrap.fill(self.reason, 100)}\n\n{speed}"
+    def _view(self) -> View:
+        speed = self.speed.map("{:,.2f}".format)
+        whole = self.speed[["ess", "ess_per_second"]].map("{:,.0f}".format)
+        return View({"Cross-check": self.verdict}, speed.assign(**whole), [self.reason])
 
 
 def crosscheck(fit_a: Fit, fit_b: Fit) -> CrossCheck[Fit]:
@@ -86,7 +85,8 @@ def check_against(fit: Fit, methods: Names, seed: int) -> CrossCheck[Fit]:
     for method in methods or [""]:
         require_choice("methods", method, METHODS)
     rng = generator(seed, "crosscheck")
-    mixture = prepare(model, rng)  # from starts of its own, in case the fit missed a mode
+    # From starts of its own, in case the fit missed a mode.
+    mixture = prepare(model, rng, own.progress)
     runs = [(fit, _measure(fit, model.layout.names))]
     for method in dict.fromkeys(methods):
         settings = replace(

@@ -3,7 +3,7 @@
 Draws of such an effect come from the population, and all but never land where the rows need them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,6 +97,10 @@ class HeldOut:
 
     def log_likelihood(self, rows: Response, unseen: Array, rng: np.random.Generator) -> Array:
         """Of all copies of the rows together, in each draw."""
+        return np.concatenate([each.log_integral(rng) for each in self.integrands(rows, unseen)])
+
+    def integrands(self, rows: Response, unseen: Array) -> Iterator[Integrand]:
+        """For each block of the draws."""
         finest = int(np.argmax([len(np.unique(levels[levels >= 0])) for levels in unseen]))
         order = np.argsort(unseen[finest], kind="stable")
         rows, unseen = rows.take(order), unseen[:, order]
@@ -107,10 +111,8 @@ class HeldOut:
             for level in np.unique(levels[levels >= 0])
         ]
         n_outer = sum(factor.Z.shape[1] - inner for factor, _, inner in groups)
-        spans = blocks(len(self.values), len(rows) * (NODES + n_outer) + n_outer**2)
-        return np.concatenate(
-            [self._integrand(rows, groups, cluster, draws).log_integral(rng) for draws in spans]
-        )
+        for draws in blocks(len(self.values), len(rows) * (NODES + n_outer) + n_outer**2):
+            yield self._integrand(rows, groups, cluster, draws)
 
     def _integrand(
         self,

@@ -75,6 +75,10 @@ class Integrand:
             total += (df + size) / 2 * np.log1p(np.square(z).sum(axis=1) / df)
         return np.where(np.isnan(total), -np.inf, total)  # a draw whose mean overflows
 
+    def predictors(self, effects: Array) -> Eta:
+        """Of one row, at these effects: the inner one, and then the outer ones."""
+        return self._with(self._linear(effects[:, 1:], effects[:, :1]))
+
     def _at_mode(self) -> _Normal:
         """Newton's method, whose first step starts from the outcomes as a GLM's does."""
         start = self.eta.copy()

@@ -27,7 +27,7 @@ def degrees_of_freedom(posterior: Posterior) -> dict[Smooth, float]:
     if not (smooths := of_kind(model.terms, Smooth)) or not len(rows):
         return {}
     some = rows.take(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS])
-    values = posterior.flat[:: 1 + len(posterior.flat) * len(some) // CELLS]
+    values = posterior.thinned(CELLS // len(some)).flat
     eta, scores, found = Predictor(model, values).eta(some.pattern), {}, {}
     for k in {model.family.place(term.parameter) for term in smooths}:
         step = model.family.step(eta, k)

@@ -1,187 +1,106 @@
-"""How a parameter changes with one column, averaged over rows within each draw."""
+"""How a parameter changes with one column: contrasts of its averages within each draw."""
 
-import ast
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanglm.common.arrays import Array
-from stanglm.errors import InputError, listing, require_choice
+from stanglm.errors import InputError, listing, require_choice, require_flags
 from stanglm.formula.cleaning import label_of
-from stanglm.formula.design import Design
-from stanglm.formula.evaluation import Scope, with_levels
-from stanglm.formula.names import name_for, require_column
-from stanglm.results.estimates.averaging import Population, population
-from stanglm.results.estimates.quantities import Quantity, kinds
+from stanglm.results.estimates.averaging import Averager
+from stanglm.results.estimates.means import Averages
+from stanglm.results.estimates.prediction import rows_by_draws
+from stanglm.results.estimates.question import Question, factor_levels
 from stanglm.results.estimates.slopes import average_slope
-from stanglm.results.estimates.summaries import estimates_table
-from stanglm.results.estimates.treatment import GroupChoice, Treatment
-from stanglm.results.posterior import Posterior
 from stanglm.terms.columns import Columns
 from stanglm.terms.term import of_kind
 
-
-@dataclass(frozen=True)
-class Effects:
-    draws: Array  # (effects, draws)
-    index: pd.Index
-    orders: Array  # at which their moments stop
-    null: float
-    rows: Population
-
-    @property
-    def by_draw(self) -> Array:
-        return self.rows.quantity.by_draw(self.draws)
-
-    def table(self, prob: float) -> pd.DataFrame:
-        table = estimates_table(self.draws, prob, self.index, self.orders)
-        table["p_increase"] = (self.draws > self.null).mean(axis=1)
-        table.attrs["groups"] = str(self.rows.treatment)
-        return table
+NO_EFFECT = {"difference": 0, "ratio": 1, "odds_ratio": 1}
 
 
 def effects(
-    posterior: Posterior,
-    name: str,
-    values: Sequence[object] | None,
-    contrast: str,
-    by: str | None,
-    data: object,
-    groups: GroupChoice,
-    kind: str,
-) -> Effects:
-    require_choice("contrast", contrast, ("difference", "ratio"))
-    name, by, treatment, quantity = question(posterior, name, by, groups, kind)
-    settings, is_ratio = _settings(posterior.design, name, values), contrast == "ratio"
-    if settings is None:
-        if is_ratio:
+    question: Question, name: str, values: Sequence[object] | None, contrast: str, pairs: bool
+) -> Averages:
+    require_choice("contrast", contrast, NO_EFFECT)
+    require_flags(pairs=pairs)
+    if contrast == "odds_ratio" and not question.quantity.is_chance:
+        raise InputError(
+            f"Odds are those of a probability, and this fit's {question.kind} is none. Use "
+            'contrast="ratio".'
+        )
+    name = question.predictor(name)
+    treatment, chosen = question.treatment([name]), _values(question, name, values, pairs)
+    if chosen is None:
+        if contrast != "difference" or pairs:
             raise InputError(
-                f"A ratio for the number {name!r} needs two values, as in values=[0, 1]."
+                f"A {'pair' if pairs else 'ratio'} for the number {name!r} needs two values, as in "
+                "values=[0, 1]."
             )
         # A nudge moves no row to another group.
-        modes = {k: "fitted" if m == "followed" else m for k, m in treatment.modes.items()}
-        rows = population(
-            posterior, replace(treatment, modes=modes), quantity, by, data, own_values=True
-        )
-        slopes, by_row = average_slope(rows, name)
-        draws, orders, labels = slopes[None], _least(rows, by_row)[None], [f"{name}: slope"]
+        averager = Averager.of(question, replace(treatment, moving=frozenset()), own_values=True)
+        slopes, by_row = average_slope(averager, name)
+        draws, orders, labels = slopes[:, None], averager.least(by_row), ["slope"]
     else:
-        rows = population(posterior, treatment, quantity, by, data, own_values=False)
-        means = rows.means(settings)
-        with np.errstate(all="ignore"):
-            draws = means[1:] / means[0] if is_ratio else means[1:] - means[0]
-        orders = _contrast_orders(rows, settings, means[0] if is_ratio else None)
-        first, *others = map(label_of, settings)
-        labels = [f"{name}: {other} {'/' if is_ratio else '-'} {first}" for other in others]
-    index = pd.Index(labels, name="effect")
-    if by is not None:
-        index = pd.MultiIndex.from_product([rows.levels, index], names=[by, "effect"])
-    index, orders = quantity.index(index), orders.T.ravel().repeat(quantity.width)
-    return Effects(
-        draws.swapaxes(0, 1).reshape(len(index), -1), index, orders, float(is_ratio), rows
-    )
+        settings, averager = question.settings({name: chosen}), Averager.of(question, treatment)
+        count, sign = len(settings), "-" if contrast == "difference" else "/"
+        compared = (
+            list(combinations(range(count), 2)) if pairs else [(0, b) for b in range(1, count)]
+        )
+        draws, orders = _contrasts(averager, settings, compared, contrast)
+        texts = list(map(label_of, settings[name]))
+        labels = [f"{texts[b]} {sign} {texts[a]}" for a, b in compared]
+    keys = [pd.Index(own).repeat(len(labels)) for _, own in averager.rows.labels.items()]
+    keys.append(pd.Index([f"{name}: {x}" for x in labels] * averager.n_levels, name="effect"))
+    return Averages(draws.reshape(-1, len(question.posterior.flat)), keys, orders, averager)
 
 
-def question(
-    posterior: Posterior, name: str, by: str | None, groups: GroupChoice, kind: str
-) -> tuple[str, str | None, Treatment, Quantity]:
-    """The columns as the data spell them, and what becomes of the terms while `name` changes."""
-    formula = posterior.design.formula
-    require_choice("kind", kind, kinds(posterior.model.family))
-    quantity = Quantity.of(posterior.model.family, kind)
-    column = predictor_column(posterior, name)
-    holders = [p for p in formula.sides if column in formula.only([p]).predictor_columns()]
-    if quantity.growth.keys().isdisjoint(holders):
-        raise InputError(f"{column!r} does not change {kind!r}. Ask for kind={holders[0]!r}.")
-    by = by_column(posterior, by)
-    treatment = Treatment.of(posterior, quantity.growth, groups, column, by)
-    if column not in treatment.columns:
+def _values(question: Question, name: str, values: Any, pairs: bool) -> Sequence[Any] | None:
+    """Those to contrast, the baseline first, or None for a slope."""
+    chosen = factor_levels(question.posterior.design, name) if values is None else values
+    if values is not None and (
+        np.ndim(np.array(values, dtype=object)) != 1 or (len(values) != 2 and not pairs)
+    ):
         raise InputError(
-            f"{column!r} only names groups, so with groups={groups!r} it changes nothing. Leave "
-            "out groups=."
+            f"values must be a pair [a, b], for b against a, not {values!r}. With pairs=True it "
+            "may be longer."
         )
-    return column, by, treatment, quantity
+    if chosen is not None and len(chosen) < 2:
+        raise InputError(f"An effect of {name!r} needs two values, and it has {listing(chosen)}.")
+    return chosen
 
 
-def predictor_column(posterior: Posterior, name: str) -> str:
-    if (column := name_for(name, known := posterior.design.formula.predictor_columns())) is None:
-        raise InputError(f"{name!r} is not a predictor's column. They are {listing(known, 20)}.")
-    return column
+@np.errstate(all="ignore")
+def _contrasts(
+    averager: Averager, settings: pd.DataFrame, compared: list[tuple[int, int]], contrast: str
+) -> tuple[Array, Array]:
+    """(levels, contrasts, the draws of each label), and the orders of their moments."""
+    shape = averager.n_levels, len(compared)
+    draws = rows_by_draws(shape[0] * shape[1], averager.posterior, averager.quantity.width)
+    draws, orders = draws.reshape(*shape, -1), np.empty(shape)
+    means, own = averager.means(settings), averager.orders_at(settings)
+    is_odds, inverse = contrast == "odds_ratio", own.copy()
+    for i in {i for pair in compared for i in pair[: 1 + is_odds] if contrast != "difference"}:
+        inverse[i] = np.minimum(own[i], _of_reciprocal(averager, settings[i : i + 1], means[i]))
+    if is_odds:
+        means /= 1 - means
+    for k, (a, b) in enumerate(compared):
+        draws[:, k] = means[b] - means[a] if contrast == "difference" else means[b] / means[a]
+        orders[:, k] = np.minimum(inverse[a], (inverse if is_odds else own)[b])
+    return draws, orders.ravel()
 
 
-def by_column(posterior: Posterior, by: str | None) -> str | None:
-    table = posterior.design.frame if posterior.source is None else posterior.source
-    return None if by is None else name_for(by, table.columns) or require_column(by, [by])
-
-
-def _contrast_orders(rows: Population, settings: Any, divisor: Array | None) -> Array:
-    """(contrasts, levels). `divisor` is the baseline's mean, for a ratio."""
-    growths, modes = rows.quantity.growth, rows.treatment.modes
-
-    def at(setting: int) -> Array:
-        return _least(rows, rows.orders(rows.crossed(settings[[setting]])))
-
-    orders = np.full((len(settings), len(rows.levels)), np.inf)
-    if rows.growth != "bounded":
-        differ = any(tails.heavy(growths[name]).any() for name, tails in rows.tails.items()) or (
-            rows.growth == "exponential" and "followed" in modes.values()
-        )
-        orders[:] = [at(i) for i in range(len(settings))] if differ else at(0)
-    if divisor is not None and rows.growth == "linear":
-        orders[0, (divisor.min(axis=1) <= 0) & (divisor.max(axis=1) >= 0)] = 0
-    for term in of_kind(rows.crossed(settings[:1]), Columns) if divisor is not None else ():
+def _of_reciprocal(averager: Averager, setting: pd.DataFrame, mean: Array) -> Array:
+    """The orders of 1 / mean in each level, and for a probability of 1 / (1 - mean) too."""
+    orders, growths = np.full(averager.n_levels, np.inf), averager.quantity.growth
+    if averager.growth == "linear":
+        orders[(mean.min(axis=1) <= 0) & (mean.max(axis=1) >= 0)] = 0
+    for term in of_kind(averager.crossed(setting), Columns):
         if growths[term.parameter] == "bounded":
             # 1 / p grows like exp(-eta), but one row that stays off zero holds the average up.
-            inverse = rows.tails[term.parameter].of_combinations(term.X, "exponential")
-            orders[0] = np.minimum(orders[0], -_least(rows, -inverse))
-    return np.asarray(np.minimum(orders[1:], orders[0]))
-
-
-def _least(rows: Population, values: Array) -> Array:
-    """Among the rows of each level of `by`."""
-    members = rows.shares.tocsr()
-    return np.minimum.reduceat(values[members.indices], members.indptr[:-1])
-
-
-def factor_levels(design: Design, name: str) -> list[Any] | None:
-    """The values of a factor or a 0/1 column, the baseline first."""
-    column = design.frame[name]
-    if column.dtype == "boolean":
-        return [False, True]
-    if column.dtype != "category":
-        return [0, 1] if column.isin([0, 1]).all() else None
-    for expression in design.formula.predictors:
-        match expression.tree:
-            case ast.Call(ast.Name("C"), [ast.Name(wrapped), *_]) if wrapped == name:
-                factor = Scope(design.frame[:1], design.state).evaluate(expression)
-                reference = getattr(getattr(factor, "coding", None), "reference", None)
-                return sorted(
-                    design.state[f"levels of {expression.code}"],
-                    key=lambda level: level != reference,
-                )
-    return list(column.cat.remove_unused_categories().cat.categories)
-
-
-def _settings(design: Design, name: str, values: Sequence[object] | None) -> Any:
-    """The clean values to contrast, the baseline first, or None for a slope."""
-    chosen = factor_levels(design, name) if values is None else values
-    if chosen is None:
-        return None
-    if values is not None and (np.ndim(np.array(values, dtype=object)) != 1 or len(values) != 2):
-        raise InputError(f"values must be a pair [a, b], for b against a, not {values!r}.")
-    if len(chosen) < 2:
-        raise InputError(f"An effect of {name!r} needs two values, and it has {listing(chosen)}.")
-    return clean_values(design, name, chosen)
-
-
-def clean_values(design: Design, name: str, values: Iterable[object]) -> Any:
-    """In the form of the fitted column."""
-    clean = design.new_frame({name: list(values)}, [name])[name]
-    if clean.isna().any():
-        raise InputError(f"{name!r} cannot be set to a missing value, as in {listing(values)}.")
-    if clean.dtype == "category":
-        with_levels(name, clean.array, design.frame[name].unique().tolist())
-    return clean.array
+            inverse = averager.tails[term.parameter].of_combinations(term.X, "exponential")
+            orders = np.minimum(orders, -averager.least(-inverse))
+    return orders

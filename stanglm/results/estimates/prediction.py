@@ -22,8 +22,6 @@ from stanglm.results.estimates.tails import orders_of, orders_of_outcomes
 from stanglm.results.estimates.treatment import GroupChoice, Treatment
 from stanglm.results.posterior import Posterior
 
-OUTCOME = Quantity({}, list)  # simulated, and so no function of the predictors
-
 
 @dataclass(frozen=True)
 class Request:
@@ -40,8 +38,11 @@ class _Prediction:
         family, stream = self.model.family, "outcomes"
         require_choice("kind", self.kind, (*kinds(family), "linear", "outcome"))
         require_choice("new_groups", request.new_groups, ("error", "sample"))
-        self.quantity = Quantity.of(family, self.kind) if self.kind != "outcome" else OUTCOME
-        needed = self.quantity.growth or family.parameters
+        if self.kind == "outcome":  # one number, which depends on every parameter
+            self.quantity, needed = Quantity(family.growth, family.mean), list(family.parameters)
+        else:
+            self.quantity = Quantity.of(family, self.kind)
+            needed = list(self.quantity.growth)
         self.treatment = Treatment.of(posterior, needed, request.groups)
         if request.data is None:
             self.index, self.complete = design.frame.index, np.ones(len(design.frame), dtype=bool)
@@ -145,6 +146,6 @@ def rows_by_draws(n_rows: int, posterior: Posterior, width: int = 1, fill: float
         limits.ARRAY_CELLS,
         n_rows * width * len(posterior.flat),
         "The number of draws times rows",
-        "Ask for some rows at a time, or use predict() or loo(), which keep no such array.",
+        "Ask for fewer rows, levels or values at a time. predict() and loo() keep no such array.",
     )
     return np.full((n_rows, width * len(posterior.flat)), fill, dtype=float)

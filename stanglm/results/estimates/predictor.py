@@ -51,10 +51,10 @@ class Predictor:
                 unseen, is_new = term.levels[len(known.levels) :], term.index >= len(known.levels)
                 if mode == "marginal":
                     integrated.append((term.X, term.covariance(part)))
-                elif mode == "followed" and unseen:  # a row has moved to a group with no data
+                elif mode == "followed" and unseen and seed is None:  # moved to one with no data
                     integrated.append((term.X * is_new[:, None], term.covariance(part)))
                     term = replace(known, index=term.index * ~is_new, X=term.X * ~is_new[:, None])
-                elif mode == "fitted" and unseen:
+                elif mode in KEPT and unseen:
                     new = _new_effects(term, number, term.covariance(part), unseen, seed)
                     effects = np.dstack([part.effects.reshape(-1, *known.shape), new])
                     part = part._replace(effects=effects.reshape(len(values), -1))
@@ -122,6 +122,10 @@ class Predictor:
         """Of one copy of each row, constants included."""
         return self.family.log_likelihood(rows, self.eta(rows.pattern)).T
 
+    def total_log_likelihood(self, rows: Response) -> Array:
+        parts = (rows.take(span) for span in self.blocks(len(rows), "Scoring"))
+        return sum((part.copies @ self.log_likelihood(part) for part in parts), np.zeros(1))
+
     def blocks(self, count: int, label: str) -> Iterator[slice]:
         width = max(len(self.family.levels), 1)
         return tracked_blocks(count, width * self.n_draws, label)
@@ -147,7 +151,7 @@ def _new_effects(
     if seed is None:
         raise InputError(
             f"{term.grouping!r} has groups that were not in the fit: {listing(labels)}. Draw "
-            'them from the population with predict(new_groups="sample"), or average over all '
+            'them from the population with new_groups="sample", or average over all '
             'groups with groups="marginal".'
         )
     variances, axes = np.linalg.eigh(covariance)

@@ -50,6 +50,10 @@ class Quantity:
         return next(iter(self.growth))
 
     @property
+    def is_chance(self) -> bool:
+        return self.growth[self.parameter] == "bounded"
+
+    @property
     def width(self) -> int:
         return 1 if self.labels is None else len(self.labels)
 

@@ -1,21 +1,20 @@
-"""The printed fit and its notebook view."""
+"""What the printed fit says."""
 
-import html
 import math
-import textwrap
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from stanglm.common.views import View
 from stanglm.families.censored import Censored
 from stanglm.model.defaults import CONTRAST
 from stanglm.model.horseshoes import PER_SIGMA, PRECISION
+from stanglm.model.joint_priors import JOINT
 from stanglm.priors.default_prior import LEVEL
 from stanglm.results.checking.smoothness import degrees_of_freedom
 from stanglm.results.posterior import Posterior
-from stanglm.terms.columns import JOINT, STANDARDISED
+from stanglm.terms.columns import STANDARDISED
 from stanglm.terms.scalar import JOINT_CUTS
 
 MARKS = {
@@ -43,30 +42,9 @@ FOOTNOTES = {
 }
 
 
-@dataclass(frozen=True)
-class Report:
-    facts: dict[str, str]
-    table: pd.DataFrame
-    notes: list[str]
-
-    def text(self) -> str:
-        lines = [f"{name + ':':<9}{fact}" for name, fact in self.facts.items()]
-        notes = [textwrap.fill(note, 100) for note in self.notes]
-        return "\n".join([*lines, "", self.table.to_string(), *[""] * bool(notes), *notes])
-
-    def html(self) -> str:
-        facts = "<br>".join(
-            f"<b>{name}:</b> {html.escape(fact)}" for name, fact in self.facts.items()
-        )
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        body = f"<p>{facts}</p>{self.table.to_html(border=0)}{notes}"
-        # The classes stop a notebook from reading a label's dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-
-
 def report(
     posterior: Posterior, summary: pd.DataFrame, sampling: dict[str, str], problems: list[str]
-) -> Report:
+) -> View:
     design, family, priors = posterior.design, posterior.model.family, posterior.model.prior_rows
     success = (
         f"; success is {design.formula.response.code} = {design.success}" if design.success else ""
@@ -116,7 +94,7 @@ def report(
     ]
     if (summary["sd"].isna() & (summary["upper"] > summary["lower"])).any():
         footnotes.append("nan: the tails are too heavy for this moment to exist.")
-    return Report({name: fact for name, fact in facts.items() if fact}, table, footnotes + problems)
+    return View({name: fact for name, fact in facts.items() if fact}, table, footnotes + problems)
 
 
 def _groups(posterior: Posterior) -> str:

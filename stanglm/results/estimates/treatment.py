@@ -1,7 +1,8 @@
 """What becomes of each group term in a prediction or an effect."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -13,14 +14,14 @@ from stanglm.formula.design import Design
 from stanglm.formula.evaluation import Scope
 from stanglm.formula.names import name_for
 from stanglm.formula.parsing import Formula
-from stanglm.model.building import terms_on
+from stanglm.model.model_terms import terms_on
 from stanglm.results.posterior import Posterior
 from stanglm.terms.groups import Groups
 from stanglm.terms.term import Term, of_kind
 
 GroupChoice: TypeAlias = str | Sequence[str] | None
 
-# "followed" is "fitted", but a row moves to the group that its changed column names.
+# "followed" is "fitted", but a row moves to the group that its changed columns name.
 WORDING = {
     "fitted": "as fitted",
     "followed": "as fitted, following {}",
@@ -32,15 +33,16 @@ KEPT = ("fitted", "followed")
 
 @dataclass(frozen=True)
 class Treatment:
-    """The terms of some parameters, with a mode from WORDING for each group term, while column
-    `changed`, if any, is varied."""
+    """The terms of some parameters, with a mode from WORDING for each group term, while the columns
+    `changed` are set."""
 
     design: Design
     family: Family
     formula: Formula
     terms: list[Term]
-    modes: dict[str, str]  # by label
-    changed: str | None
+    choices: dict[str, str]  # by label, where "fitted" may yet be "followed"
+    changed: frozenset[str]
+    moving: frozenset[str]  # those of them that take a row to another group
 
     @classmethod
     def of(
@@ -48,27 +50,14 @@ class Treatment:
         posterior: Posterior,
         parameters: Collection[str],
         groups: GroupChoice,
-        changed: str | None = None,
-        by: str | None = None,
+        changed: Collection[str] = (),
+        by: Collection[str] = (),
     ) -> "Treatment":
-        formula = posterior.design.formula.only(parameters)
-        terms = [term for term in posterior.model.terms if term.parameter in parameters]
-        grouped, factors = of_kind(terms, Groups), [g.grouping for g in posterior.model.groups]
+        design, model = posterior.design, posterior.model
+        terms = [term for term in model.terms if term.parameter in parameters]
+        grouped, factors = of_kind(terms, Groups), [g.grouping for g in model.groups]
         if groups is None:
-            outside = any(changed in set().union(*t.inputs) for t in terms if t not in grouped)
-            # In x:f + (1 | f), the group term is all that gives the levels their heights.
-            alone = any({changed} in t.inputs for t in terms if t not in grouped)
-            is_level = changed and posterior.design.frame[changed].dtype == "category" and not alone
-            involved = [
-                changed in g.grouped_by.union(*g.inputs)
-                and outside
-                and not (is_level and g.grouped_by == {changed})
-                for g in grouped
-            ]
-            modes = [
-                "marginal" if is_in and by not in g.grouped_by - {changed} else "fitted"
-                for g, is_in in zip(grouped, involved, strict=True)
-            ]
+            modes = _for_the_population(design, terms, changed, by)
         elif isinstance(groups, str) and groups in ("fitted", "zero", "marginal"):
             modes = [groups] * len(grouped)
         elif isinstance(groups, list | tuple) and all(
@@ -80,26 +69,26 @@ class Treatment:
                 f'groups={groups!r} is not available. Use "fitted", "zero", "marginal", or a list '
                 f"of the grouping factors to keep as fitted: [{listing(dict.fromkeys(factors))}]."
             )
-        follows = groups is None or changed not in formula.predictor_columns(with_groups=False)
-        by_label = {
-            g.label: "followed" if follows and m == "fitted" and changed in g.grouped_by else m
-            for g, m in zip(grouped, modes, strict=True)
-        }
-        return cls(posterior.design, posterior.model.family, formula, terms, by_label, changed)
+        formula, changed = design.formula.only(parameters), frozenset(changed)
+        staying = () if groups is None else formula.predictor_columns(with_groups=False)
+        choices = {g.label: mode for g, mode in zip(grouped, modes, strict=True)}
+        moving = changed.difference(staying)
+        return cls(design, model.family, formula, terms, choices, changed, moving)
 
-    @classmethod
-    def of_several(
-        cls,
-        posterior: Posterior,
-        parameters: Collection[str],
-        changed: Iterable[str],
-        by: str | None,
-    ) -> "Treatment":
-        """The default while several columns are set: what the most demanding of them calls for."""
-        each = [cls.of(posterior, parameters, None, name, by) for name in (None, *changed)]
-        demand = list(WORDING).index
-        modes = {label: max((t.modes[label] for t in each), key=demand) for label in each[0].modes}
-        return replace(each[0], modes=modes)
+    @cached_property
+    def modes(self) -> dict[str, str]:
+        """By label."""
+        groups = of_kind(self.terms, Groups)
+        moved = [g for g in groups if self.choices[g.label] == "fitted" and self.moves(g)]
+        return self.choices | {g.label: "followed" for g in moved}
+
+    def moves(self, term: Groups) -> frozenset[str]:
+        return term.grouped_by & self.moving
+
+    @property
+    def staying(self) -> frozenset[str]:
+        """The changed columns whose own values still say which group a row is in."""
+        return (self.changed - self.moving) & self.grouped_by(*KEPT)
 
     @property
     def columns(self) -> list[str]:
@@ -109,11 +98,13 @@ class Treatment:
 
     @property
     def is_additive(self) -> bool:
-        """Whether the changed column moves the linear predictor of every row alike."""
+        """Whether the changed columns move the linear predictor of every row alike."""
         parts = [part for term in self.terms for part in term.inputs]
-        parts += [g.grouped_by.union(*g.inputs) for g in self.in_mode(*KEPT)]
-        parts += [frozenset().union(*g.inputs) for g in self.in_mode(*WORDING)]
-        return all(len(part) == 1 for part in parts if self.changed in part)
+        for term in self.in_mode(*WORDING):
+            is_kept = self.modes[term.label] in KEPT
+            own_group = {""} if is_kept and term.grouped_by - self.moving else set()
+            parts.append(self.moves(term).union(*term.inputs, own_group))
+        return all(part <= self.changed for part in parts if part & self.changed)
 
     def in_mode(self, *modes: str) -> list[Groups]:
         return [g for g in of_kind(self.terms, Groups) if self.modes[g.label] in modes]
@@ -135,9 +126,30 @@ class Treatment:
         return [t.moved_to(new[t.label]) if t.label in new else t.take(first) for t in self.terms]
 
     def __str__(self) -> str:
-        changed = self.changed or "the columns that are set"
-        parts = (
-            f"{', '.join(map(str, self.in_mode(mode)))} {WORDING[mode].format(changed)}"
-            for mode in dict.fromkeys(self.modes.values())
-        )
+        terms: dict[str, list[str]] = {}
+        for term in self.in_mode(*WORDING):
+            words = WORDING[self.modes[term.label]].format(" and ".join(sorted(self.moves(term))))
+            terms.setdefault(words, []).append(str(term))
+        parts = (f"{', '.join(names)} {words}" for words, names in terms.items())
         return "; ".join(parts) or "no group terms"
+
+
+def _for_the_population(
+    design: Design, terms: list[Term], changed: Collection[str], by: Collection[str]
+) -> list[str]:
+    """The default mode of each group term."""
+    grouped = of_kind(terms, Groups)
+    inputs = [part for term in terms if term not in grouped for part in term.inputs]
+    outside = [name for name in changed if any(name in part for part in inputs)]
+    named = {*by, *set(changed).difference(outside)}  # to set the group is to ask about that one
+
+    def is_integrated(term: Groups, name: str) -> bool:
+        # In x:f + (1 | f), the group term is all that gives the levels their heights.
+        is_level = design.frame[name].dtype == "category" and {name} not in inputs
+        return (
+            name in term.grouped_by.union(*term.inputs)
+            and not (is_level and term.grouped_by == {name})
+            and named.isdisjoint(term.grouped_by - {name})
+        )
+
+    return ["marginal" if any(is_integrated(g, n) for n in outside) else "fitted" for g in grouped]

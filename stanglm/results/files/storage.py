@@ -33,6 +33,7 @@ from stanglm.results.posterior import Fitted, Posterior
 from stanglm.terms.term import NO_PRIOR
 
 FORMAT = 2
+STATISTIC = "statistic_"
 
 
 def save(path: str | os.PathLike[str], fit: Fitted) -> None:
@@ -72,6 +73,7 @@ def save(path: str | os.PathLike[str], fit: Fitted) -> None:
         "description": ("byte", np.frombuffer(text.encode(), np.uint8)),
         "draws": (("chain", "draw", "parameter"), posterior.values),
         "diverging": (("chain", "draw"), run.diverging.astype(np.int8)),
+        **{f"{STATISTIC}{k}": (("chain", "draw"), each) for k, each in run.statistics.items()},
         **{f"basis_{i}": ((f"to_{i}", f"of_{i}"), p.basis) for i, p in enumerate(priors)},
         **{f"column_{i}": ("row", values) for i, (values, _) in enumerate(columns)},
         **{f"index_{i}": ("row", values) for i, (values, _) in enumerate(levels)},
@@ -150,7 +152,10 @@ def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, Sam
     record, values = saved["record"], dataset["draws"].to_numpy()
     program = record["program"] and Program(**record["program"])
     signals = Signals(**record["signals"])
-    run = Run(values, dataset["diverging"].to_numpy() > 0, record["sampler"], program, signals)
+    kept = (name for name in map(str, dataset) if name.startswith(STATISTIC))
+    statistics = {name.removeprefix(STATISTIC): dataset[name].to_numpy() for name in kept}
+    diverging = dataset["diverging"].to_numpy() > 0
+    run = Run(values, diverging, record["sampler"], program, signals, statistics)
     settings = Settings(**record["settings"])
     sampled = Sampled(run, diagnose(run, model.layout), settings, record["seconds"])
     return Posterior(design, model, values), sampled, record["notes"]

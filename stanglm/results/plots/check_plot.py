@@ -1,7 +1,6 @@
 """The picture of a predictive check."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from stanglm.common.settings import generator
 from stanglm.families.binomial import Binomial
 from stanglm.results.checking.checks import replicate
 from stanglm.results.checking.kaplan_meier import kaplan_meier
+from stanglm.results.estimates.question import Question
 from stanglm.results.estimates.survival import survival
 from stanglm.results.plots import figures
 from stanglm.results.posterior import Posterior
@@ -21,13 +21,14 @@ MOST_BARS = 40
 CURVE_ROWS, CURVE_DRAWS = 2000, 500
 
 
-def plot(posterior: Posterior, seed: int) -> Figure:
+def plot(posterior: Posterior, seed: int, ax: Any) -> Figure:
     family, edges = posterior.model.family, _edges(posterior)
     replicates = replicate(posterior, seed, edges)
     table = replicates.table(0.95)
     has_times = posterior.design.options.event is not None or family.name == "weibull"
     start = len(family.levels)  # their shares go into one panel
-    figure, panels = figures.grid(len(table) - start + bool(edges or has_times))
+    canvas = figures.Canvas.of(len(table) - start + bool(edges or has_times), ax)
+    panels = canvas.panels
     if has_times:
         _survival(panels[0], posterior, seed)
     elif edges:
@@ -36,8 +37,8 @@ def plot(posterior: Posterior, seed: int) -> Figure:
     for axes, (row, draws) in zip(panels[bool(edges or has_times) :], rows, strict=True):
         _statistic(axes, row, draws)
     legend = panels[-1].get_legend_handles_labels()
-    figure.legend(*legend, loc="outside upper center", ncols=2, frameon=False)
-    return figures.finished(figure)
+    canvas.legend(*legend, "upper center", ncols=2)
+    return canvas.finished()
 
 
 def _statistic(axes: Axes, row: Any, draws: Array) -> None:
@@ -76,8 +77,7 @@ def _frequencies(axes: Axes, posterior: Posterior, edges: Array, counts: Array) 
     title, unit = ("shares", "share") if levels else ("rootogram", "root of the frequency")
     axes.set(title=title, xlabel=posterior.design.formula.response.code, ylabel=unit)
     if levels:
-        is_crowded = len(levels) * (1 + max(map(len, levels))) > figures.PANEL_LETTERS
-        axes.set_xticks(middle, levels, rotation=90 * is_crowded)
+        figures.label_levels(axes, levels)
 
 
 def _survival(axes: Axes, posterior: Posterior, seed: int) -> None:
@@ -85,11 +85,9 @@ def _survival(axes: Axes, posterior: Posterior, seed: int) -> None:
     axes.step(
         *np.c_[[0, 1], kaplan_meier(rows.y, rows.censored == 0, rows.copies)], "k", where="post"
     )
-    some = replace(
-        posterior, values=posterior.flat[None, :: len(posterior.flat) // CURVE_DRAWS + 1]
-    )
     data = design.frame.iloc[generator(seed, "plot").permutation(len(rows))[:CURVE_ROWS]]
-    table = survival(some, np.linspace(0, rows.y.max(), 40), None, None, data, 0.95)
+    question = Question.of(posterior.thinned(CURVE_DRAWS), seed, data=data)
+    table = survival(question, np.linspace(0, rows.y.max(), 40), None).table(0.95)
     axes.plot(table["median"], color="C0")
     axes.fill_between(table.index, table["lower"], table["upper"], alpha=0.3, linewidth=0)
     axes.set(

@@ -1,10 +1,11 @@
 """Pictures of a fit's parameters, labelled with the user's names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from arviz_base import from_dict
 from arviz_base.labels import NoVarLabeller
 from arviz_stats.base import array_stats
@@ -14,14 +15,16 @@ from scipy import stats
 from stanglm.common.arrays import Array
 from stanglm.errors import InputError, listing
 from stanglm.formula.names import name_for
+from stanglm.results.estimates.summaries import ratio_places
 from stanglm.results.plots import figures
-from stanglm.results.posterior import Posterior
+from stanglm.results.plots.figures import Canvas
+from stanglm.results.posterior import Names, Posterior
 from stanglm.terms.term import sets_of
 
 MOST_PANELS = {"trace": 12, "autocorr": 12, "pair": 6, "forest": 60, "posterior": 12}
 
 
-def chosen(posterior: Posterior, parameters: str | Sequence[str] | None, kind: str) -> list[str]:
+def chosen(posterior: Posterior, parameters: Names, kind: str) -> list[str]:
     """The parameters asked for, where a term stands for its coefficients, or else the first few."""
     model, layout = posterior.model, posterior.model.layout
     if parameters is None:
@@ -45,7 +48,7 @@ def chosen(posterior: Posterior, parameters: str | Sequence[str] | None, kind: s
     return list(dict.fromkeys(names))
 
 
-def by_arviz(kind: str, posterior: Posterior, parameters: str | Sequence[str] | None) -> Figure:
+def by_arviz(kind: str, posterior: Posterior, parameters: Names, ax: Any = None) -> Figure:
     import arviz_plots
 
     names = chosen(posterior, parameters, kind)
@@ -57,53 +60,68 @@ def by_arviz(kind: str, posterior: Posterior, parameters: str | Sequence[str] | 
         dims={"value": ["parameter"]},
         check_conventions=False,
     )
-    columns = min(len(names), 3)
-    size = (1 + 1.9 * len(names),) * 2 if kind == "pair" else figures.grid_size(len(names))
-    options: dict[str, Any] = {
-        "trace": {"col_wrap": columns, "visuals": {"trace": {"linewidth": 0.5, "alpha": 0.7}}},
-        "autocorr": {
-            "col_wrap": columns,
-            "max_lag": min(30, posterior.values.shape[1] - 1),
-            "visuals": {"credible_interval": False},  # ArviZ sizes it by the lags, not the draws
-        },
-        "pair": {"visuals": {"scatter": {"size": 3, "alpha": 0.2}}},
-    }[kind]
-    drawn = getattr(arviz_plots, f"plot_{kind}")(
-        tree,
+    options: dict[str, Any] = {"backend": "matplotlib", "labeller": NoVarLabeller()}
+    if kind == "pair":
+        size = {"figsize": (1 + 1.9 * len(names),) * 2, "layout": "constrained"}
+        dots: Any = {"scatter": {"size": 3, "alpha": 0.2}}
+        drawn = arviz_plots.plot_pair(tree, figure_kwargs=size, visuals=dots, **options)
+        figure = drawn.viz["figure"].item()
+        return Canvas(figure, figure.axes, is_own=True).finished()
+    canvas = Canvas.of(len(names), ax)
+    panels = {"figure": np.array(canvas.figure), "plot": ("parameter", np.array(canvas.panels))}
+    options["plot_collection"] = arviz_plots.PlotCollection(
+        tree["posterior"].to_dataset(),
+        xr.DataTree(xr.Dataset(panels, {"parameter": names})),
+        aes={"color": ["chain"]},
         backend="matplotlib",
-        labeller=NoVarLabeller(),
-        figure_kwargs={"figsize": size, "layout": "constrained"},
-        **options,
     )
-    return figures.finished(drawn.viz["figure"].item())
+    if kind == "trace":
+        arviz_plots.plot_trace(tree, visuals={"trace": {"linewidth": 0.5, "alpha": 0.7}}, **options)
+    else:
+        most = min(30, posterior.values.shape[1] - 1)
+        unbanded: Any = {"credible_interval": False}  # ArviZ sizes it by the lags, not the draws
+        arviz_plots.plot_autocorr(tree, max_lag=most, visuals=unbanded, **options)
+    return canvas.finished()
 
 
-def forest(posterior: Posterior, parameters: str | Sequence[str] | None) -> Figure:
-    names = chosen(posterior, parameters, "forest")
-    if parameters is None and len(names) > 1:
-        names = [
-            name for name in names if name.split("~")[-1] != "Intercept"
-        ] or names  # it would set the axis alone
+def forest(
+    posterior: Posterior, parameters: Names, sort: bool, exponentiate: bool, ax: Any
+) -> Figure:
+    names, layout = chosen(posterior, parameters, "forest"), posterior.model.layout
+    if exponentiate:
+        ratios = {layout.names[place] for place in ratio_places(posterior.model)}
+        if (others := [name for name in names if name not in ratios]) and parameters is not None:
+            raise InputError(f"The exponential of {listing(others)} is no ratio. Leave those out.")
+        names = [name for name in names if name in ratios]
+    if parameters is None:  # an intercept would set the axis alone
+        names = [name for name in names if name.split("~")[-1] != "Intercept"] or names
+    if not names:
+        raise InputError("This fit has no coefficient to exponentiate.")
     quantiles = np.quantile(_draws(posterior, names), [0.025, 0.25, 0.5, 0.75, 0.975], axis=(0, 1))
-    figure, axes = figures.listed(names)
-    place = np.arange(len(names))
-    axes.axvline(0, color="0.6", linewidth=0.8)
+    order = np.argsort(-quantiles[2], kind="stable") if sort else np.arange(len(names))
+    canvas, quantiles = Canvas.listed([names[i] for i in order], ax), quantiles[:, order]
+    (axes,), place = canvas.panels, np.arange(len(names))
+    if exponentiate:
+        quantiles = np.exp(quantiles.clip(-np.log(figures.HUGE), np.log(figures.HUGE)))
+        figures.of_ratios(axes, "x", np.r_[quantiles.ravel(), 1])
+    axes.axvline(int(exponentiate), color="0.6", linewidth=0.8)
     axes.hlines(place, quantiles[0], quantiles[4], linewidth=1)
     axes.hlines(place, quantiles[1], quantiles[3], linewidth=3)
     axes.plot(quantiles[2], place, "o", color="C0", markerfacecolor="white", markersize=5)
-    axes.set_xlabel("median, with 50% and 95% intervals")
-    return figures.finished(figure)
+    axes.set_xlabel(f"{'ratio: ' * exponentiate}median, with 50% and 95% intervals")
+    return canvas.finished()
 
 
 def densities(
     names: list[str],
     posteriors: Mapping[str, Posterior],
+    ax: Any,
     normals: Mapping[str, tuple[float, float]] | None = None,
     prior: Mapping[str, Array] | None = None,
 ) -> Figure:
     """Overlays the posteriors and, within their range, the prior and the MLE's normal curves."""
-    figure, panels = figures.grid(len(names))
-    for name, axes in zip(names, panels, strict=True):
+    canvas = Canvas.of(len(names), ax)
+    for name, axes in zip(names, canvas.panels, strict=True):
         for colour, (label, posterior) in enumerate(posteriors.items()):
             if name in posterior.model.layout.names:
                 axes.plot(*_density(_draws(posterior, [name])), color=f"C{colour}", label=label)
@@ -117,16 +135,11 @@ def densities(
             curve = np.interp(grid, *_density(prior[name]), left=np.nan, right=np.nan)
             axes.plot(grid, curve, ":", color="0.4", label="prior")
         axes.set(xlabel=name, yticks=[], ylim=(0, None))
-    lines = {line.get_label(): line for axes in panels for line in axes.lines}
+    lines = {line.get_label(): line for axes in canvas.panels for line in axes.lines}
     if len(lines) > 1:
-        figure.legend(
-            lines.values(),
-            list(map(str, lines)),
-            loc="outside upper center",
-            ncols=min(len(lines), 1 + len(names), 4),
-            frameon=False,
-        )
-    return figures.finished(figure)
+        columns = min(len(lines), 1 + len(names), 4)
+        canvas.legend(lines.values(), list(map(str, lines)), "upper center", ncols=columns)
+    return canvas.finished()
 
 
 def _density(draws: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -12,35 +13,93 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Transform
 
 from stanglm.common.arrays import Array
+from stanglm.errors import InputError
 
 HUGE = 1e30  # where a picture stops. A vague prior under a log link goes further
 LETTER, LINE = 0.085, 0.2  # in inches
 PANEL_LETTERS = 30
 
 
-def grid_size(count: int) -> tuple[float, float]:
-    return (6, 3.6) if count == 1 else (3.3 * min(count, 3), 0.4 + 2.3 * math.ceil(count / 3))
+@dataclass(frozen=True)
+class Canvas:
+    """Panels to draw on. In a figure of the user's, nothing else is touched."""
+
+    figure: Figure
+    panels: list[Axes]
+    is_own: bool
+
+    @classmethod
+    def of(
+        cls, count: int, ax: Any, size: tuple[float, float] | None = None, columns: int = 3
+    ) -> "Canvas":
+        """On `ax`, which is one Axes or several, or else in a new figure."""
+        if ax is None:
+            shape = math.ceil(count / columns), min(count, columns)
+            figure = plt.figure(figsize=size or grid_size(count, columns), layout="constrained")
+            return cls(figure, [figure.add_subplot(*shape, i + 1) for i in range(count)], True)
+        panels = list(np.ravel(ax))
+        if len(panels) != count or not all(isinstance(axes, Axes) for axes in panels):
+            raise InputError(
+                f"This figure has {count} panel(s), so ax must be that many of matplotlib's Axes, "
+                f"as from plt.subplots({count})[1]. Or leave it out."
+            )
+        return cls(panels[0].figure.figure, panels, False)
+
+    @classmethod
+    def listed(cls, labels: Sequence[str], ax: Any, lines: float = 1) -> "Canvas":
+        """One panel with the labels down its side, from 0, each with so many lines of room."""
+        wrapped = [textwrap.fill(label, 60) for label in labels]
+        lines = max(lines, 1 + max(label.count("\n") for label in wrapped))
+        width = 5.5 + LETTER * min(max(map(len, labels)), 60)
+        height = min(1.4 + LINE * (lines + 0.2) * len(labels), 300)  # a canvas has a limit
+        canvas = cls.of(1, ax, (width, height))
+        canvas.panels[0].set_yticks(range(len(labels)), wrapped)
+        canvas.panels[0].set_ylim(len(labels) - 0.4, -0.6)
+        return canvas
+
+    def title(self, text: str) -> None:
+        if len(self.panels) == 1:
+            self.panels[0].set_title(text, size="medium")
+        elif self.is_own:
+            self.figure.suptitle(text, size="medium")
+
+    def legend(self, handles: Any, labels: Sequence[str], place: str, **look: Any) -> None:
+        """`place` is where it goes beside the panels of a new figure."""
+        if self.is_own:
+            self.figure.legend(handles, labels, loc=f"outside {place}", frameon=False, **look)
+        else:
+            self.panels[0].legend(handles, labels, frameon=False, title=look.get("title"))
+
+    def finished(self) -> Figure:
+        for axes in self.panels:
+            axes.spines[["top", "right"]].set_visible(False)
+            if len(self.panels) > 1:
+                for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+                    text.set(text=textwrap.fill(text.get_text(), PANEL_LETTERS), size="medium")
+        for artist in [self.figure] if self.is_own else self.panels:
+            for text in artist.findobj(Text):
+                if "$" in text.get_text():  # a user's label is not mathematics
+                    text.set_parse_math(False)
+        self.figure._repr_mimebundle_ = partial(_show_once, self.figure)  # type: ignore[attr-defined]
+        return self.figure
 
 
-def grid(count: int, alone: tuple[float, float] | None = None) -> tuple[Figure, list[Axes]]:
-    figure = plt.figure(figsize=(count == 1 and alone) or grid_size(count), layout="constrained")
-    shape = math.ceil(count / 3), min(count, 3)
-    return figure, [figure.add_subplot(*shape, i + 1) for i in range(count)]
+def grid_size(count: int, columns: int = 3) -> tuple[float, float]:
+    if count == 1:
+        return 6.4, 4
+    shrunk = min(1, 3.6 / columns)
+    return 3.3 * shrunk * min(count, columns), 0.6 + 2.4 * shrunk * math.ceil(count / columns)
 
 
-def listed(labels: Sequence[str], lines: float = 1) -> tuple[Figure, Axes]:
-    """One panel with the labels down its side, from 0, each with at least so many lines of room."""
-    wrapped = [textwrap.fill(label, 60) for label in labels]
-    lines = max(lines, 1 + max(label.count("\n") for label in wrapped))
-    width = 5.5 + LETTER * min(max(map(len, labels)), 60)
-    size = width, min(1.4 + LINE * (lines + 0.2) * len(labels), 300)  # a canvas has a limit
-    figure, axes = plt.subplots(figsize=size, layout="constrained")
-    axes.set_yticks(range(len(labels)), wrapped)
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-    return figure, axes
+def label_levels(axes: Axes, labels: Sequence[str], letters: int = PANEL_LETTERS) -> None:
+    """Along the bottom, from 0, and upright if there is room for so many letters."""
+    is_crowded = len(labels) * (1 + max(map(len, labels))) > letters
+    shown = [x if len(x) <= 24 else f"{x[:11]}...{x[-10:]}" for x in labels]
+    axes.set_xticks(range(len(labels)), shown, rotation=90 * is_crowded)
 
 
 def in_natural_order(labels: Sequence[str]) -> list[str]:
@@ -73,17 +132,17 @@ def compress(axes: Axes, axis: Literal["x", "y"], marks: Array, top: float) -> T
     return (axes.xaxis if axis == "x" else axes.yaxis).get_transform()
 
 
-def finished(figure: Figure) -> Figure:
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-        if len(figure.axes) > 1:
-            for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
-                text.set(text=textwrap.fill(text.get_text(), PANEL_LETTERS), size="medium")
-    for text in figure.findobj(Text):
-        if "$" in text.get_text():  # a user's label is not mathematics
-            text.set_parse_math(False)
-    figure._repr_mimebundle_ = partial(_show_once, figure)  # type: ignore[attr-defined]
-    return figure
+def of_ratios(axes: Axes, axis: Literal["x", "y"], values: Array) -> None:
+    """Makes an axis logarithmic, with plain numbers."""
+    own, decades = axes.xaxis if axis == "x" else axes.yaxis, np.ptp(np.log10(values))
+    margin = 10 ** (0.05 * decades + 1e-9)
+    axes.set(
+        **{f"{axis}scale": "log", f"{axis}lim": (values.min() / margin, values.max() * margin)}
+    )
+    if decades < 2.5:
+        own.set_major_locator(LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(6))
+    own.set_major_formatter("{x:g}")
+    own.set_minor_locator(NullLocator())
 
 
 def _show_once(figure: Figure, **_: object) -> None:

@@ -1,4 +1,4 @@
-"""A fit in the terms of other libraries: ArviZ's container, and statsmodels' maximum likelihood."""
+"""statsmodels' maximum likelihood fit of the same design."""
 
 from typing import Any
 
@@ -6,68 +6,10 @@ import numpy as np
 import pandas as pd
 
 from stanglm import limits
-from stanglm.common.arrays import Array
-from stanglm.common.settings import generator
 from stanglm.errors import InputError
 from stanglm.formula.parsing import MEAN
-from stanglm.results.estimates.prediction import rows_by_draws
-from stanglm.results.estimates.predictor import Predictor
 from stanglm.results.posterior import Posterior
 from stanglm.terms.offset import offset_of
-
-
-def to_arviz(
-    posterior: Posterior,
-    diverging: Array | None,
-    log_likelihood: bool,
-    posterior_predictive: bool,
-    seed: int,
-) -> Any:
-    """Names are coordinate labels, since a variable's name cannot hold every character."""
-    import arviz
-    from arviz_base import from_dict
-
-    layout, chains_draws = posterior.model.layout, posterior.values.shape[:2]
-    starts = [posterior.model.n_slopes, layout.n_main]
-    names = "coefficients", "hyperparameters", "group_effects"
-    variables = zip(names, np.split(posterior.values, starts, axis=2), strict=True)
-    dims = {
-        "coefficients": ["term"],
-        "hyperparameters": ["name"],
-        "group_effects": ["effect"],
-        "y": ["observation"],
-    }
-    labels = np.split(np.array(layout.names, dtype=object), starts)
-    groups = {"posterior": {name: draws.copy() for name, draws in variables if draws.size}}
-    if diverging is not None:
-        groups["sample_stats"] = {"diverging": diverging}
-
-    # ArviZ has no weights, so a row appears once for each of its copies.
-    rows = posterior.design.response
-    if log_likelihood or posterior_predictive:
-        tables = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
-        arrays = {
-            name: rows_by_draws(int(rows.copies.sum()), posterior)
-            for name, wanted in tables.items()
-            if wanted
-        }
-        rows = rows.repeated()
-        predictor, rng = Predictor(posterior.model, posterior.flat), generator(seed, "outcomes")
-        for name, table in arrays.items():
-            for span in predictor.blocks(len(rows), "Exporting"):
-                part = rows.take(span)
-                table[span] = (
-                    predictor.log_likelihood(part)
-                    if name == "log_likelihood"
-                    else predictor.outcome(part.pattern, part.trials, rng)
-                )
-            groups[name] = {"y": table.T.reshape(*chains_draws, -1)}
-    groups["observed_data"] = {"y": rows.y.copy()}
-    coords = dict(zip(("term", "name", "effect"), map(list, labels), strict=True))
-    tree = from_dict(
-        groups, coords=coords, dims=dims, sample_dims=["chain", "draw"], check_conventions=False
-    )
-    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
 def mle(posterior: Posterior) -> Any:
