@@ -84,7 +84,26 @@ def many_groups():
         assert stanglm.fit_glm("y ~ x0 + x1 + (1 | g)", data, seed=1).diagnostics.ok
 
 
-JOBS = {job.__name__: job for job in (crosschecks, tall, million_rows, ab_test, many_groups)}
+def poststratify():
+    """A fit with five group terms, to 10,000 cells in 50 states."""
+    rng, sizes = np.random.default_rng(0), {"state": 50, "age": 5, "race": 4, "degree": 5, "sex": 2}
+    census = pd.MultiIndex.from_product(map(range, sizes.values()), names=list(sizes)).to_frame(
+        index=False
+    )
+    census = census.assign(people=rng.lognormal(8, 1, len(census)), region=census.state % 6)
+    poll = census.sample(5000, replace=True, weights="people", random_state=0)
+    effects = sum(rng.normal(0, 0.4, 50)[poll[name]] for name in [*sizes, "region"])
+    poll["y"] = rng.logistic(size=len(poll)) < effects
+    terms = " + ".join(f"(1 | {name})" for name in ("state", "region", "age", "race", "degree"))
+    fit = stanglm.fit_glm(f"y ~ sex + {terms}", poll, seed=1)
+    with timed("means by state"):
+        fit.means(by="state", data=census, weights="people")
+
+
+JOBS = {
+    job.__name__: job
+    for job in (crosschecks, tall, million_rows, ab_test, many_groups, poststratify)
+}
 
 
 def main():

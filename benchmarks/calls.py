@@ -86,6 +86,12 @@ def calls(outcome, rows, groups, draws, path):
         "r2",
         "check",
         "plot_check",
+        "means",
+        "icc",
+        "residuals",
+        "plot_residuals",
+        "sensitivity",
+        "as_prior",
         "to_arviz",
         "plot_trace",
         "plot_posterior",
@@ -93,6 +99,7 @@ def calls(outcome, rows, groups, draws, path):
         yield name, getattr(fit, name)
     yield "predict, marginal", lambda: fit.predict(groups="marginal")
     yield "effects", lambda: fit.effects("x")
+    yield "means, a grid", lambda: fit.means(at={"x": range(5), "f": list("abc")})
     yield "plot_predictions", lambda: fit.plot_predictions("x")
     yield "survival", lambda: fit.survival([0.5, 1, 2])
     yield "kfold", lambda: fit.kfold(5)

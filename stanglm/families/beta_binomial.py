@@ -80,7 +80,7 @@ def _integrated(rows: Response, eta: Eta) -> Array:
     sds = [np.sqrt(special.polygamma(1, pair).sum(axis=0)) for pair in (both[:2], both[2:])]
     a, b, c, d = np.where(is_chance := sds[0] < sds[1], both, both[[2, 3, 0, 1]])
     below, above, total = np.zeros((3, *a.shape))
-    for step in np.linspace(-2.4, 2.4, 33):
+    for step in np.linspace(-2.4, 2.4, 49):
         move = 3 * np.sinh(step) * np.minimum(*sds)
         logit = np.log(a / b) + move
         weight = np.cosh(step) * np.exp(a * move - (a + b) * np.log1p(np.expm1(move) * a / (a + b)))

@@ -1,12 +1,13 @@
 """The model of a design: its terms, and the prior of each."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from stanglm.families.censored import Censored
 from stanglm.families.family import Family
 from stanglm.formula.design import Design
-from stanglm.model.carried import for_design
+from stanglm.model.carried import carried_names, for_design
 from stanglm.model.defaults import references, tied
 from stanglm.model.horseshoes import with_horseshoes, with_scale_priors
 from stanglm.model.joint_priors import joined, margins
@@ -22,7 +23,7 @@ from stanglm.terms.shrinkage import Shrinkage
 
 
 def build_model(design: Design, family: Family, prior: PriorSpec, prior_only: bool) -> Model:
-    model = unfinished_model(design, family, prior_only)
+    model = unfinished_model(design, family, prior_only, carried_names(prior))
     prior = for_design(prior, design, model)
     model = with_horseshoes(model, horseshoe_members(prior, model))
     stated, rows = stated_by_name(prior, model), design.response
@@ -37,8 +38,10 @@ def build_model(design: Design, family: Family, prior: PriorSpec, prior_only: bo
     return tied(joined(replace(model, terms=tuple(terms)), stated), rows)
 
 
-def unfinished_model(design: Design, family: Family, prior_only: bool) -> Model:
-    """All of it but the priors."""
+def unfinished_model(
+    design: Design, family: Family, prior_only: bool, joint: Collection[str] = ()
+) -> Model:
+    """All of it but the priors. A spread that is `joint` with the coefficients is one of them."""
     rows, options, family = design.response, design.options, family.with_levels(design.levels)
     if options.event is not None or options.censor_at:
         family = Censored(family, options.censor_at)
@@ -54,8 +57,8 @@ def unfinished_model(design: Design, family: Family, prior_only: bool) -> Model:
         }
         terms.append(
             Constant(**alone, power=parameter.power)
-            if parameter.power
-            else Scalar(**alone, link=parameter.link, is_cut=parameter.prior is None)
+            if parameter.power and name not in joint
+            else Scalar(**alone, link=parameter.link, is_cut=name not in family.with_formulas)
         )
     # So sigma comes before the sds, scalars follow all columns, and groups follow dense effects.
     order = {Constant: 0, Columns: 1, Groups: 3, Scalar: 4}

@@ -39,22 +39,30 @@ class Origin:
 
 
 class Carried(MultivariateNormal):
-    """The coefficients' part of `as_prior()`."""
+    """The joint part of `as_prior()`. Any parameter of the family in it is on its link's scale."""
 
     def __init__(self, mean: Any, cov: Any, origin: Origin) -> None:
         super().__init__(mean, cov)
         self.origin = origin
 
-    def margin(self, names: list[str]) -> MultivariateNormal:
+    def margin(self, names: list[str]) -> "Carried":
         kept = [name for name in self.names if name in names]
         cov = pd.DataFrame(self.cov, self.names, self.names)
-        return MultivariateNormal(pd.Series(self.mean, self.names)[kept], cov)
+        return Carried(pd.Series(self.mean, self.names)[kept], cov, self.origin)
+
+
+def carried_names(spec: Any) -> set[str]:
+    return {name for carried in _carried(spec) for name in carried.names}
+
+
+def _carried(spec: Any) -> set[Carried]:
+    stated = spec.values() if isinstance(spec, Mapping) else [spec]
+    return {prior for prior in stated if isinstance(prior, Carried)}
 
 
 def for_design(spec: Any, design: Design, model: Model) -> Any:
     """The stated prior, less any carried coefficients of levels that these rows lack."""
-    stated = spec.values() if isinstance(spec, Mapping) else [spec]
-    for carried in {prior for prior in stated if isinstance(prior, Carried)}:
+    for carried in _carried(spec):
         _require_same_meaning(carried.origin, design, model)
         margin = carried.margin(model.layout.blocks.coefficients)
         others = spec.items() if isinstance(spec, Mapping) else ()

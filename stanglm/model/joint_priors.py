@@ -10,6 +10,7 @@ from stanglm.model.statement import Model
 from stanglm.priors.distributions import Form, MultivariateNormal, Normal, Stated
 
 JOINT = "margin of a MultivariateNormal"
+ON_LINK = f"{JOINT}, on its link's scale"
 
 
 def margins(stated: Mapping[str, Stated]) -> dict[str, Stated]:
@@ -34,7 +35,8 @@ def joined(model: Model, stated: Mapping[str, Stated]) -> Model:
         (ties if spans_terms else basis)[np.ix_(places, places)] = whitening
         is_tied |= spans_terms
         for place, loc in zip(places, whitening @ prior.mean, strict=True):
-            forms[place], rows[place] = Form("normal", loc), rows[place]._replace(applies_to=JOINT)
+            target = ON_LINK if rows[place].parameter in model.family.with_formulas else JOINT
+            forms[place], rows[place] = Form("normal", loc), rows[place]._replace(applies_to=target)
     return replace(model.with_priors(basis, forms, rows), ties=ties if is_tied else None)
 
 

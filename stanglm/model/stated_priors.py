@@ -8,6 +8,7 @@ from typing import TypeAlias
 from stanglm.errors import InputError, listing, require_choice
 from stanglm.formula.names import name_for
 from stanglm.formula.parsing import MEAN
+from stanglm.model.carried import Carried
 from stanglm.model.statement import Model
 from stanglm.priors.distributions import (
     LKJ,
@@ -112,6 +113,8 @@ def _keys_and_priors(spec: PriorSpec, model: Model) -> dict[str, tuple[str, Stat
 
 
 def _check_suits(key: str, prior: object, model: Model) -> None:
+    if isinstance(prior, Carried) and key in prior.names:
+        return
     if key in model.layout.blocks.correlations:
         suits, example = isinstance(prior, LKJ), "LKJ(2)"
     elif key in model.layout.blocks.scales:

@@ -15,6 +15,7 @@ from tests.support import (
     CLASSICAL,
     METHODS,
     arguments,
+    assert_alike,
     assert_moments,
     by_chain,
     model_of,
@@ -23,6 +24,8 @@ from tests.support import (
 from validation.laws import OUTCOMES
 
 GAUSSIAN = simulated(find_family("gaussian", None), 400)
+PAIRS = {"g": np.arange(400) // 2, "y": np.random.default_rng(0).normal(size=400)}
+PAIRS["y"] += 0.6 * np.random.default_rng(1).normal(size=200).repeat(2)
 TERMS = "y ~ x + f + offset(log(t))"
 
 
@@ -52,13 +55,29 @@ def test_half_and_then_the_rest(family):
         ("categorical", []),
         ("hurdle poisson", []),
         ("beta", ["dispersion ~ x"]),
-        ("zero-inflated poisson", ["zero ~ 1"]),
+        ("zero-inflated poisson", []),
+        ("student t", []),
+        ("weibull, event", []),
+        ("ordered beta", []),
     ],
 )
 def test_half_and_then_the_rest_of_other_outcomes(name, further):
     assert_sequential(
         [TERMS, *further], table_for(OUTCOMES[name], 2000), **OUTCOMES[name].arguments
     )
+
+
+def test_a_spread_that_joins_the_coefficients_serves_every_call(tmp_path):
+    data, options = table_for(OUTCOMES["weibull"], 600), {"family": "weibull", "seed": 1}
+    prior = fit_glm(TERMS, data[:300], **options).as_prior()
+    fit = fit_glm(TERMS, data[300:], prior, **options)
+    assert "link" in fit.prior_summary().loc["shape", "applies_to"]
+    assert_alike(fit.crosscheck(["mh", "gibbs"]))
+    fit.save(tmp_path / "fit.nc")
+    assert repr(stanglm.load(tmp_path / "fit.nc")) == repr(fit)
+    mode = stanglm.fit_map(TERMS, data[300:], prior, family="weibull").params
+    assert (abs(mode - fit.summary()["median"]) < 0.2 * fit.summary()["sd"]).all()
+    assert fit.as_prior().keys() == prior.keys()
 
 
 def test_half_of_the_groups_and_then_the_rest():
@@ -113,12 +132,7 @@ def test_a_level_may_be_absent_and_the_prior_may_be_pickled_and_amended():
         ("y ~ s(x)", GAUSSIAN, {"family": "gaussian"}, "smooth"),
         ("y ~ x", GAUSSIAN, {"family": "gaussian", "draws": 50}, "more draws"),
         ("y ~ x", GAUSSIAN, {"family": "gaussian", "prior_only": True}, "prior_only"),
-        (
-            "y ~ 1",
-            {"y": np.repeat(range(6), [1150, 420, 270, 110, 40, 10])},
-            {"family": "zero_inflated_poisson"},
-            "zero ~ 1",
-        ),
+        ("y ~ (1 | g)", PAIRS, {"family": "gaussian"}, "correlation"),
     ],
 )
 def test_a_poor_approximation(formula, data, options, message):

@@ -67,11 +67,7 @@ def test_means_and_contrasts_equal_those_of_marginaleffects(name, weights):
     expected = known["weighted" if weights else "plain"]
     assert found.keys() == expected.keys()
     for question, theirs in expected.items():
-        keys = list(theirs)
-        if family == "ordinal":  # R has all of one category together
-            keys = np.reshape(keys, (3, -1)).T.ravel()
-        if question == "pairs":  # and pairs in the order of their first level
-            keys = sorted(keys, key=lambda key: key[4])
+        keys = sorted(theirs, key=lambda key: (key[4] if question == "pairs" else "", key))
         ours = np.reshape(found[question], (5, -1)).T
         np.testing.assert_allclose(
             ours,

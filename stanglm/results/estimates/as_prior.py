@@ -14,13 +14,14 @@ from stanglm.errors import InputError
 from stanglm.model.carried import Carried, Origin
 from stanglm.priors.distributions import LKJ, Beta, Distribution, Gamma, Normal, Stated
 from stanglm.results.posterior import Posterior
+from stanglm.terms.constant import Constant
 from stanglm.terms.scalar import Scalar
-from stanglm.terms.term import of_kind
 
 CHANCES = np.array([0.025, 0.1, 0.5, 0.9, 0.975])
 MISFIT = 0.3  # the most by which one of those quantiles may be missed, in sds
-# Ignoring a correlation r moves the next posterior by about r / 2 of its sd.
-DEPENDENCE = 0.4
+# Ignoring a correlation r moves the next posterior by about r / 2 of its sd. Above the first, a
+# parameter of the family joins the coefficients. A group's sd cannot, and is refused at the second.
+JOINED, DEPENDENCE = 0.1, 0.3
 DRAWS_EACH = 25  # effective ones for each coefficient, behind their covariance
 
 
@@ -32,7 +33,8 @@ class FittedPrior(Viewed, dict[str, Stated]):
         for name, prior in self.items():
             if isinstance(prior, Carried):
                 k = prior.names.index(name)
-                rows[name] = f"{Normal(prior.mean[k], prior.cov[k, k] ** 0.5)}, joint"
+                scale = " on its link's scale" * (name in prior.origin.family.with_formulas)
+                rows[name] = f"{Normal(prior.mean[k], prior.cov[k, k] ** 0.5)}{scale}, joint"
             else:
                 rows[name] = str(prior)
         return View({"Prior": "fitted to a posterior"}, pd.DataFrame({"prior": rows}))
@@ -43,8 +45,9 @@ def as_prior(posterior: Posterior, diagnostics: Diagnostics) -> FittedPrior:
     model, layout = posterior.model, posterior.model.layout
     if model.n_dense or model.horseshoes:
         _refuse("a smooth or a horseshoe is far from normal, and has no prior of fixed form")
-    bounded = [term.parameter for term in of_kind(model.terms, Scalar) if not term.is_cut]
-    joint = [name for name in layout.blocks.coefficients if name not in bounded]
+    alone = [term for term in model.terms if isinstance(term, Constant | Scalar)]
+    further = [term.parameter for term in alone if "cut" not in term.sets]
+    joint = [name for name in layout.blocks.coefficients if name not in further]
     needed = max(400, DRAWS_EACH * len(joint))
     if not diagnostics.ok or diagnostics.min_ess < needed:
         raise InputError(
@@ -52,7 +55,12 @@ def as_prior(posterior: Posterior, diagnostics: Diagnostics) -> FittedPrior:
             f"{diagnostics.min_ess:,.0f}. {' '.join(diagnostics.problems) or 'Ask for more draws.'}"
         )
     draws = pd.DataFrame(posterior.flat[:, : layout.n_main], columns=layout.names[: layout.n_main])
-    chance = 1 / np.sqrt(diagnostics.min_ess)
+    chance, linked = 1 / np.sqrt(diagnostics.min_ess), draws.copy()
+    for name in further:
+        linked[name] = model.family.parameters[name].link.forward(draws[name].to_numpy())
+    ties = _dependence(linked[joint + further], chance)
+    joint += [name for name in further if ties[name] > JOINED]
+    draws[joint] = linked[joint]
     allowed, mean = MISFIT + 8 * chance, draws[joint].mean()  # three Monte Carlo errors more
     try:
         carried = Carried(mean, draws[joint].cov(), Origin.of(posterior.design, model.family))
@@ -63,8 +71,8 @@ def as_prior(posterior: Posterior, diagnostics: Diagnostics) -> FittedPrior:
     for name, given_others in zip(joint, white, strict=True):
         for own in (stats.zscore(draws[name]), given_others):
             _require_close(name, "normal", _misfit(own, stats.norm()), allowed)
-    for name in (*bounded, *layout.blocks.scales):
-        candidates = _candidates(own := draws[name].to_numpy(), name in bounded)
+    for name in (n for n in layout.blocks.coefficients + layout.blocks.scales if n not in joint):
+        candidates = _candidates(own := draws[name].to_numpy(), name not in layout.blocks.scales)
         found[name], law = max(candidates, key=lambda pair: pair[1].logpdf(own).sum())
         _require_close(name, str(found[name]), _misfit(own, law), allowed)
     for term in (term for term in model.groups if term.names.correlations):
@@ -74,7 +82,12 @@ def as_prior(posterior: Posterior, diagnostics: Diagnostics) -> FittedPrior:
         for name in names:
             misfit = _misfit(draws[name], stats.beta(shape, shape, -1, 2))
             _require_close(name, "an LKJ, which is centred at zero", misfit, allowed)
-    _require_independent(draws, joint, chance)
+    for name, tie in _dependence(draws, chance).items():
+        if name not in joint and tie > DEPENDENCE:
+            _refuse(
+                f"{name!r} has a correlation of {tie:.2f} with the other parameters, which a prior "
+                "of its own would lose"
+            )
     return found
 
 
@@ -109,16 +122,10 @@ def _require_close(name: str, law: str, misfit: float, allowed: float) -> None:
         _refuse(f"{name!r} is not near {law} (a quantile is {misfit:.2f} sd away)")
 
 
-def _require_independent(draws: pd.DataFrame, joint: list[str], chance: float) -> None:
-    """Each parameter that has a prior of its own, of all the others."""
-    explained = 1 - 1 / np.diag(np.linalg.inv(np.atleast_2d(np.corrcoef(draws.T))))
-    for name, share in zip(draws, explained - draws.shape[1] * chance**2, strict=True):
-        if name not in joint and share > DEPENDENCE**2:
-            remedy = '. The formula "zero ~ 1" would keep it' * (name == "zero")
-            _refuse(
-                f"{name!r} has a correlation of {share**0.5:.2f} with the other parameters, which "
-                f"a prior of its own would lose{remedy}"
-            )
+def _dependence(draws: pd.DataFrame, chance: float) -> "pd.Series[float]":
+    """Each column's correlation with all the others, less what Monte Carlo error gives."""
+    explained = 1 - 1 / np.diag(np.linalg.pinv(np.atleast_2d(np.corrcoef(draws.T))))
+    return pd.Series(np.sqrt(np.maximum(explained - draws.shape[1] * chance**2, 0)), draws.columns)
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -10,7 +10,7 @@ from stanglm.common.views import View
 from stanglm.families.censored import Censored
 from stanglm.model.defaults import CONTRAST
 from stanglm.model.horseshoes import PER_SIGMA, PRECISION
-from stanglm.model.joint_priors import JOINT
+from stanglm.model.joint_priors import JOINT, ON_LINK
 from stanglm.priors.default_prior import LEVEL
 from stanglm.results.checking.smoothness import degrees_of_freedom
 from stanglm.results.posterior import Posterior
@@ -20,6 +20,7 @@ from stanglm.terms.scalar import JOINT_CUTS
 MARKS = {
     "itself": "",
     JOINT: ", joint",
+    ON_LINK: " on its link's scale, joint",
     LEVEL: " *",
     "centred basis": " **",
     "square root": " on its square root",

@@ -25,6 +25,7 @@ from stanglm.formula.frames import ResponseOptions
 from stanglm.formula.parsing import read_formula
 from stanglm.model.building import unfinished_model
 from stanglm.model.horseshoes import with_horseshoes
+from stanglm.model.joint_priors import ON_LINK
 from stanglm.priors.distributions import Form
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.results.files import format_1
@@ -139,7 +140,9 @@ def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, Sam
     design = assemble_design(
         formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"]
     )
-    model, priors = unfinished_model(design, family, saved["prior_only"]), {}
+    shown = (PriorRow(*row) for _, rows in saved["priors"] for row in rows)
+    joint = [row.parameter for row in shown if row.applies_to == ON_LINK]
+    model, priors = unfinished_model(design, family, saved["prior_only"], joint), {}
     model = with_horseshoes(model, saved.get("horseshoes", {}))
     for i, (forms, rows) in enumerate(saved["priors"]):
         independent, rows = Independent([Form(*f) for f in forms]), [PriorRow(*r) for r in rows]
