@@ -107,6 +107,7 @@ class Estimates(Fitted):
         values: Sequence[object] | None = None,
         contrast: str = "difference",
         pairs: bool = False,
+        at: At = None,
         by: Names = None,
         data: object = None,
         weights: str | None = None,
@@ -125,7 +126,7 @@ class Estimates(Fitted):
         """
         require_mass(prob)
         question = self._question(by, data, weights, kind, groups, new_groups)
-        found = effects(question, name, values, contrast, pairs)
+        found = effects(question, name, at, values, contrast, pairs)
         return found.table(prob, NO_EFFECT[contrast] if threshold is None else threshold)
 
     def effects_draws(
@@ -135,6 +136,7 @@ class Estimates(Fitted):
         values: Sequence[object] | None = None,
         contrast: str = "difference",
         pairs: bool = False,
+        at: At = None,
         by: Names = None,
         data: object = None,
         weights: str | None = None,
@@ -144,7 +146,7 @@ class Estimates(Fitted):
     ) -> Array:
         """The draws behind `effects`, as (chains * draws, rows of its table)."""
         question = self._question(by, data, weights, kind, groups, new_groups)
-        return effects(question, name, values, contrast, pairs).by_draw
+        return effects(question, name, at, values, contrast, pairs).by_draw
 
     def survival(
         self,

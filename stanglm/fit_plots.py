@@ -123,6 +123,7 @@ class Plots(Estimates):
         values: Sequence[object] | None = None,
         contrast: str = "difference",
         pairs: bool = False,
+        at: At = None,
         by: Names = None,
         data: object = None,
         weights: str | None = None,
@@ -137,7 +138,7 @@ class Plots(Estimates):
         from stanglm.results.plots import chart
 
         question = self._question(by, data, weights, kind, groups, new_groups)
-        found = effects(question, name, values, contrast, pairs)
+        found = effects(question, name, at, values, contrast, pairs)
         level = NO_EFFECT[contrast] if threshold is None else threshold
         return chart.plot_effects(found, kind, contrast, prob, level, ax)
 

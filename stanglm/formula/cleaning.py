@@ -20,6 +20,7 @@ LIKE_NUMBER = re.compile(r"[-+−<>(~\s]*[$€£¥]?[-\s]*[.,]?\d[\d.,'’\s]*([
 BAND = re.compile(r"\d+ ?(\+|- ?\d+|to \d+|or more|or less)")
 BOUND = re.compile(r"[<>≤≥]=? ?[\d.]+")
 MOST_BANDS = 10
+MIDNIGHT = " 00:00:00"
 WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*(?::\d\d){0,2}\s*(?:[ap]m|(\D*))", re.IGNORECASE)
 PADDED_CODE = re.compile(r"0\d+")
 LIKE_DATE = re.compile(
@@ -143,14 +144,16 @@ def as_booleans(name: str, column: "pd.Series[Any]") -> Any:
 
 
 def as_known_labels(column: "pd.Series[Any]", known: Iterable[str]) -> pd.Categorical:
-    """Labels of new data, without their padding where the fitted ones had it removed."""
+    """Labels of new data, spelt as the fitted ones where only padding or a midnight differs."""
     known = set(known)
     is_flag = known <= {"False", "True"}
     labels = as_labels(as_booleans(str(column.name), column) if is_flag else column)
-    names = labels.categories.tolist()
-    return _categorical(
-        labels.codes, [n.strip() if n.strip() in known and n not in known else n for n in names]
-    )
+
+    def respelt(name: str) -> str:
+        day = name.strip().removesuffix(MIDNIGHT)
+        return next((n for n in (name, name.strip(), day, day + MIDNIGHT) if n in known), name)
+
+    return _categorical(labels.codes, list(map(respelt, labels.categories)))
 
 
 def _sorted(labels: pd.Categorical) -> pd.Categorical:

@@ -34,6 +34,12 @@ class Design:
         return self.scope.state
 
     @property
+    def outcome(self) -> str:
+        """The response's name, without any quoting."""
+        response = self.formula.response
+        return response.columns[0] if response.is_column else response.code
+
+    @property
     def levels(self) -> tuple[str, ...]:
         """Of an ordinal or categorical response."""
         return tuple(self.state.get(LEVELS, ()))

@@ -53,7 +53,7 @@ def visible(text: str) -> str:
 def require_column(name: object, columns: Collection[str]) -> str:
     if not isinstance(name, str):
         raise InputError(
-            "trials=, freq_weights=, event=, se=, weights= and by= take the name of a column, not "
+            "Arguments such as trials=, weights= and by= take the name of a column, not "
             f"{type(name).__name__}. Put the values into the data as one column."
         )
     if name not in columns:

@@ -89,14 +89,17 @@ def _require_same_meaning(origin: Origin, design: Design, model: Model) -> None:
         if not np.abs(a - b).max() <= 1e-9 * np.abs(a).max():
             _refuse(
                 f"{name!r} is not the same column in the two fits",
-                "Keep the terms and each factor's baseline, and fix all centres, scales and knots, "
-                "as in I(x - 50) for center(x).",
+                "Keep the terms, have rows of each factor's baseline, and fix all centres, scales "
+                "and knots, as in I(x - 50) for center(x).",
             )
     for term in model.groups:
-        if met := set(term.levels) & set(origin.state[f"groups of {term.grouping}"]):
+        # This fit remembers them, for any that follows it.
+        own, older = f"groups of {term.grouping}", f"earlier groups of {term.grouping}"
+        design.state[older] = [*origin.state.get(older, ()), *origin.state[own]]
+        if met := set(term.levels) & set(design.state[older]):
             _refuse(
                 f"it holds no group effects, and {term.grouping!r} has {listing(sorted(met))} in "
-                "both fits, so those groups would count twice",
+                "an earlier fit too, so those groups would count twice",
                 "If they are other groups, give them other labels.",
             )
 

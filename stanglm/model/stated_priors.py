@@ -108,7 +108,12 @@ def _keys_and_priors(spec: PriorSpec, model: Model) -> dict[str, tuple[str, Stat
             raise InputError(f"One LKJ prior covers {listing(covered[key])} together. State one.")
         reached = {name for name in stated if stated[name] is prior}
         if isinstance(prior, MultivariateNormal) and reached != set(prior.names):
-            raise InputError(f"{prior!r} must be the prior of exactly the names in its mean.")
+            raise InputError(
+                f"{prior!r} must be the prior of exactly the names in its mean. State no other for "
+                "those, or make one without them."
+            )
+    if "sd" in given and "sd" not in keys.values():
+        raise InputError("The key 'sd' covers nothing: every sd has a key of its own. Use those.")
     return {name: (key, given[key]) for name, key in keys.items()}
 
 
@@ -133,7 +138,8 @@ def _check_suits(key: str, prior: object, model: Model) -> None:
         suits |= isinstance(prior, Horseshoe) and not is_cut
         example = "Normal(0, 1)"
     if not suits:
-        target = "a coefficient" if key == "*" else repr(key)
+        is_coefficient = key in model.layout.blocks.coefficients[: model.n_slopes]
+        target = "a coefficient" if key == "*" else "the coefficient " * is_coefficient + repr(key)
         raise InputError(
             f"{prior!r} cannot be the prior of {target}. Use one like stanglm.{example}."
         )

@@ -12,7 +12,7 @@ from stanglm.engines.sampling import Sampled
 from stanglm.errors import InputError
 from stanglm.formula.design import Design
 from stanglm.formula.frames import column_of
-from stanglm.formula.names import name_for, require_column
+from stanglm.formula.names import column_hint, name_for, require_column
 from stanglm.model.statement import Model
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -60,6 +60,11 @@ class Posterior:
             raise InputError(
                 f"A saved or pickled fit holds only the model's columns, and {name!r} is not one "
                 "of them. Pass data= where the call takes it, or fit again."
+            )
+        if isinstance(name, str) and name not in (*self.source, *self.source.index.names):
+            raise InputError(
+                f"The data had no column {name!r} when they were fitted."
+                f"{column_hint(name, self.source.columns)} Or pass data=, where the call takes it."
             )
         return column_of(self.source, name).iloc[self.design.positions]
 

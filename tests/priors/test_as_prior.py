@@ -113,6 +113,12 @@ def test_another_outcome_and_the_same_groups():
     prior = fit_glm("y ~ x + (1 | g)", data[:400], family="gaussian", seed=1).as_prior()
     with pytest.raises(InputError, match="count twice"):
         model_of("y ~ x + (1 | g)", data[400:], prior, "gaussian")
+    others = data[400:].assign(g=data.g + 100)
+    with pytest.raises(InputError, match="covers nothing"):
+        model_of("y ~ x + (1 | g)", others, prior | {"sd": Exponential(1)}, "gaussian")
+    prior = fit_glm("y ~ x + (1 | g)", others, prior, family="gaussian", seed=1).as_prior()
+    with pytest.raises(InputError, match="count twice"):
+        model_of("y ~ x + (1 | g)", data[400:], prior, "gaussian")
 
 
 def test_a_level_may_be_absent_and_the_prior_may_be_pickled_and_amended():

@@ -280,7 +280,7 @@ def test_a_group_model_has_no_mode():
         ({"X": Normal(0, 1)}, "'X'.*'Intercept', 'x'"),
         ("weak", "'uninformative'"),
         (2.5, "stanglm.Normal"),
-        ({"x": Exponential(1)}, "cannot be the prior of 'x'"),
+        ({"x": Exponential(1)}, "cannot be the prior of the coefficient 'x'"),
         ({"sd(1|g)": Flat()}, "Exponential"),
         ({"cor(1,x|g)": Normal(0, 1)}, "LKJ"),
         (MultivariateNormal({"z": 0}, [[1]]), "'z'"),

@@ -1,6 +1,7 @@
 """The printed fit, the notebook view, the progress bar and the pictures."""
 
 import io
+from dataclasses import replace
 from itertools import pairwise
 
 import matplotlib.pyplot as plt
@@ -13,6 +14,7 @@ from scipy import stats
 
 import stanglm
 from stanglm import LKJ, Cauchy, InputError, Laplace, Normal, StudentT, fit_glm
+from stanglm.common import progress
 from stanglm.engines import sampling
 from stanglm.families import find_family
 from tests.support import ROOT, assert_distribution, model_of, simulated
@@ -54,6 +56,54 @@ def test_the_notebook_view_escapes_user_text(fit):
     assert fit._repr_html_().count("&lt;script&gt;") == 3
 
 
+RESULTS = {
+    "diagnostics": (lambda fit: replace(fit.diagnostics, problems=[HOSTILE]), "max_r_hat"),
+    "program": (lambda fit: fit.program, "logit_informative"),
+    "loo": (lambda fit: fit.loo(), "pareto_k"),
+    "kfold": (lambda fit: fit.kfold(2), "elpd"),
+    "dic": (lambda fit: fit.dic(), "dic"),
+    "crosscheck": (lambda fit: replace(fit.crosscheck("mh"), reason=HOSTILE), "ess_per_second"),
+    "prior": (lambda fit: fit.as_prior(), "script"),
+    "map": (
+        lambda _: stanglm.fit_map(f"y ~ `{HOSTILE}`", CRABS.assign(**{HOSTILE: CRABS.width})),
+        "script",
+    ),
+    "samples": (lambda _: stanglm.samplers.Samples(np.ones((2, 3, 4))), "3 draws"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
+@pytest.mark.parametrize("name", RESULTS)
+def test_every_result_has_both_views(fit, name):
+    make, word = RESULTS[name]
+    text, page = repr(result := make(fit)), result._repr_html_()
+    assert word in text
+    assert word in page
+    assert "<script>" not in page
+    assert page.count("&lt;script&gt;") == text.count("<script>")
+
+
+@pytest.mark.parametrize(
+    ("call", "label"),
+    [
+        (lambda _: fit_glm("y ~ width", CRABS, method="mh", seed=1), "Finding the mode"),
+        (lambda _: stanglm.fit_map("y ~ width", CRABS), "Finding the mode"),
+        (lambda fit: fit.means(at={"color": ["dark", "light"]}), "Averaging"),
+        (lambda fit: fit.residuals(), "Leaving out"),
+        (lambda fit: fit.sensitivity(), "Scaling"),
+    ],
+)
+def test_long_work_shows_progress_in_a_terminal(fit, call, label, monkeypatch):
+    terminal, start = io.StringIO(), progress._Bar.__init__
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stderr", terminal)
+    monkeypatch.setattr(
+        progress._Bar, "__init__", lambda bar, **given: start(bar, **given | {"delay": 0})
+    )
+    call(fit)
+    assert label in terminal.getvalue()
+
+
 @pytest.mark.parametrize("method", ["nuts", "mh"])
 def test_progress_only_when_asked_and_with_the_same_draws(method, capfd):
     fit_glm("y ~ width", CRABS, method=method, seed=1)
@@ -73,6 +123,9 @@ PLOTS = {
     "posterior": lambda fit: fit.plot_posterior(prior=True, mle=True, others={"again": fit}),
     "curves": lambda fit: fit.plot_predictions(HOSTILE, by="color"),
     "levels": lambda fit: fit.plot_predictions("color"),
+    "means": lambda fit: fit.plot_means(at={HOSTILE: [22, 30]}, by="color"),
+    "effects": lambda fit: fit.plot_effects("color", contrast="odds_ratio"),
+    "residuals": lambda fit: fit.plot_residuals(),
     "crosscheck": lambda fit: fit.crosscheck("mh").plot(),
 }
 

@@ -149,6 +149,35 @@ def test_effects_by_several_columns_and_above_a_threshold():
     assert len(fit.effects("x", values=[0, 1, 2, 3], pairs=True)) == 6
 
 
+def test_effects_at_values_of_other_columns():
+    fit = counts("x * f + x:z")
+    table = fit.effects("f", at={"x": [0, 2], "z": 1}, by="t")
+    rows = DATA[DATA.t == 2].assign(x=2, z=1)
+    change = by_hand(fit, rows, f="b") - by_hand(fit, rows, f="a")
+    assert table.loc[(2, 1, "2", "f: b - a"), "median"] == pytest.approx(np.median(change))
+    found = fit.effects_draws("x", at={"f": ["a", "c"]}, data=DATA.drop(columns="f"))[:, 1]
+    np.testing.assert_allclose(found, fit.effects_draws("x", data=DATA.assign(f="c"))[:, 0])
+
+
+@pytest.mark.parametrize("terms", ["(1 | g/cell)", "(1 | g) + (1 | cell)"])
+def test_an_inner_group_brings_its_outer_one(terms):
+    data = DATA.assign(cell=10 * DATA.g + DATA.part)
+    fit = with_any_draws(f"y ~ x + {terms}", data, "poisson")
+    found = fit.means_draws(at={"cell": np.unique(data.cell)})
+    np.testing.assert_allclose(found[52], by_hand(fit, data, g=5, cell=52), rtol=1e-7)
+    np.testing.assert_allclose(fit.means_draws(at={"cell": 52})[52], found[52], rtol=1e-7)
+
+
+def test_dates_and_durations_as_labels():
+    data = DATA.assign(
+        day=pd.Timestamp("2024-01-01") + (lag := pd.to_timedelta(DATA.g * 2, "D")), lag=lag
+    )
+    fit = with_any_draws("y ~ (1 | day)", data, "poisson")
+    assert list(fit.means(by="lag").index) == sorted(set(lag))
+    typed = fit.means(at={"day": "2024-01-03"}, new_groups="sample")
+    np.testing.assert_allclose(typed.iloc[0], fit.means(by="day").loc["2024-01-03"])
+
+
 def test_a_saved_fit_has_the_same_labels(tmp_path):
     fit = stanglm.fit_glm("y ~ x + (1 | g)", DATA, family="poisson", seed=1)
     fit.save(tmp_path / "fit.nc")
@@ -200,6 +229,8 @@ def test_errors_of_contrasts_and_summaries():
         (lambda: summarize(fit.means(by="f")), "not estimates"),
         (lambda: summarize(draws[["a"]] - draws[["b"]]), "do not match"),
         (lambda: summarize(fit), "cannot use"),
+        (lambda: summarize(np.ones((4, 1000))), "Flatten"),
+        (lambda: fit.effects("x", at={"x": 1}), "own column"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

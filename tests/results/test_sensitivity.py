@@ -75,12 +75,16 @@ def test_it_agrees_with_refits_under_a_wider_and_a_narrower_prior():
     row = fit.sensitivity().loc["width"]
     # The refits take a finite step, and the range of the draws bounds the integral.
     assert row["prior"] == pytest.approx(np.mean(found) / np.log2(1.5), rel=0.1)
-    assert row["diagnosis"] == "prior-data conflict"
+    assert row["diagnosis"] == "possible prior-data conflict"
 
 
 @pytest.mark.parametrize(
     ("loc", "scale", "diagnosis"),
-    [(0, 10, "ok"), (1, 0.2, "prior-data conflict"), (0, 0.03, "strong prior, weak likelihood")],
+    [
+        (0, 10, "ok"),
+        (1, 0.2, "possible prior-data conflict"),
+        (0, 0.03, "strong prior, weak likelihood"),
+    ],
 )
 def test_a_normal_mean_in_closed_form(loc, scale, diagnosis):
     data = {"y": np.linspace(-1, 1, 25), "se": 1}

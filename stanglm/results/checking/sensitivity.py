@@ -34,7 +34,9 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
             found[j] = [array_stats.power_scale_sense(draws, a, b, *POWERS) for a, b in weights]
     prior, likelihood = found.T >= NOTABLE
     diagnosis = np.select(
-        [prior & likelihood, prior], ["prior-data conflict", "strong prior, weak likelihood"], "ok"
+        [prior & likelihood, prior],
+        ["possible prior-data conflict", "strong prior, weak likelihood"],
+        "ok",
     )
     table = pd.DataFrame(found, pd.Index(names, name="parameter"), ["prior", "likelihood"])
     return table.assign(diagnosis=diagnosis)

@@ -1,8 +1,9 @@
 """A quantity, averaged over rows within each draw, while some columns are set to chosen values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,11 +35,12 @@ class Averager:
     quantity: Quantity
     rows: Population
     seed: int | None
+    held: dict[str, Any] = field(default_factory=dict)  # one value each, beside every setting
 
     @classmethod
-    def of(cls, question: Question, treatment: Treatment, own_values: bool = False) -> "Averager":
-        """A slope needs the changed column's `own_values`."""
-        unread = () if own_values else treatment.changed - treatment.staying
+    def of(cls, question: Question, treatment: Treatment, nudged: str | None = None) -> "Averager":
+        """A column that is `nudged`, for a slope, keeps its own values."""
+        unread = treatment.changed - treatment.staying - {nudged}
         rows = population(question, [name for name in treatment.columns if name not in unread])
         return cls(question.posterior, treatment, question.quantity, rows, question.seed)
 
@@ -80,9 +82,10 @@ class Averager:
         """The rows, or all of them, each with its own setting."""
         treatment = self.treatment
         frame = self.rows.frame if rows is None else self.rows.frame.iloc[rows]
-        altered = frame.copy(deep=False)
-        for name, column in settings.items():
-            altered[name] = column.array
+        held = {name: one.take(np.zeros(len(frame), dtype=int)) for name, one in self.held.items()}
+        altered = treatment.moved(
+            frame, held | {name: each.array for name, each in settings.items()}
+        )
         changed = treatment.encode(altered)
         if not treatment.staying:
             return changed

@@ -1,18 +1,19 @@
 """How a parameter changes with one column: contrasts of its averages within each draw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanglm.common.arrays import Array
+from stanglm.common.arrays import Array, consecutive
 from stanglm.errors import InputError, listing, require_choice, require_flags
 from stanglm.formula.cleaning import label_of
 from stanglm.results.estimates.averaging import Averager
-from stanglm.results.estimates.means import Averages
+from stanglm.results.estimates.means import Averages, crossed_keys
 from stanglm.results.estimates.prediction import rows_by_draws
 from stanglm.results.estimates.question import Question, factor_levels
 from stanglm.results.estimates.slopes import average_slope
@@ -23,7 +24,12 @@ NO_EFFECT = {"difference": 0, "ratio": 1, "odds_ratio": 1}
 
 
 def effects(
-    question: Question, name: str, values: Sequence[object] | None, contrast: str, pairs: bool
+    question: Question,
+    name: str,
+    at: object,
+    values: Sequence[object] | None,
+    contrast: str,
+    pairs: bool,
 ) -> Averages:
     require_choice("contrast", contrast, NO_EFFECT)
     require_flags(pairs=pairs)
@@ -32,8 +38,11 @@ def effects(
             f"Odds are those of a probability, and this fit's {question.kind} is none. Use "
             'contrast="ratio".'
         )
-    name = question.predictor(name)
-    treatment, chosen = question.treatment([name]), _values(question, name, values, pairs)
+    name, held = question.predictor(name), question.values_at(at)
+    if name in held:
+        raise InputError(f"{name!r} is the effect's own column. Give it values=[a, b], and not at.")
+    treatment, chosen = question.treatment([name, *held]), _values(question, name, values, pairs)
+    measure: Callable[[Averager], tuple[Array, Array]]
     if chosen is None:
         if contrast != "difference" or pairs:
             raise InputError(
@@ -41,20 +50,25 @@ def effects(
                 "values=[0, 1]."
             )
         # A nudge moves no row to another group.
-        averager = Averager.of(question, replace(treatment, moving=frozenset()), own_values=True)
-        slopes, by_row = average_slope(averager, name)
-        draws, orders, labels = slopes[:, None], averager.least(by_row), ["slope"]
+        averager = Averager.of(question, replace(treatment, moving=treatment.moving - {name}), name)
+        measure, labels = partial(average_slope, name=name), ["slope"]
     else:
         settings, averager = question.settings({name: chosen}), Averager.of(question, treatment)
-        count, sign = len(settings), "-" if contrast == "difference" else "/"
-        compared = (
-            list(combinations(range(count), 2)) if pairs else [(0, b) for b in range(1, count)]
-        )
-        draws, orders = _contrasts(averager, settings, compared, contrast)
-        texts = list(map(label_of, settings[name]))
+        compared = [(0, b) for b in range(1, len(settings))]
+        compared = list(combinations(range(len(settings)), 2)) if pairs else compared
+        measure = partial(_contrasts, settings=settings, compared=compared, contrast=contrast)
+        texts, sign = list(map(label_of, settings[name])), "-" if contrast == "difference" else "/"
         labels = [f"{texts[b]} {sign} {texts[a]}" for a, b in compared]
-    keys = [pd.Index(own).repeat(len(labels)) for _, own in averager.rows.labels.items()]
-    keys.append(pd.Index([f"{name}: {x}" for x in labels] * averager.n_levels, name="effect"))
+    grid, size = question.settings(held), averager.n_levels * len(labels)
+    draws = rows_by_draws(len(grid) * size, question.posterior, question.quantity.width)
+    orders = np.empty(len(draws))
+    for i, span in enumerate(consecutive([size] * len(grid))):
+        one = {column: each.array[i : i + 1] for column, each in grid.items()}
+        draws[span], orders[span] = measure(replace(averager, held=one))
+    named = pd.DataFrame({"effect": [f"{name}: {label}" for label in labels]})
+    keys = crossed_keys(
+        *(pd.DataFrame({k: v}) for k, v in held.items()), averager.rows.labels, named
+    )
     return Averages(draws.reshape(-1, len(question.posterior.flat)), keys, orders, averager)
 
 
@@ -77,11 +91,10 @@ def _values(question: Question, name: str, values: Any, pairs: bool) -> Sequence
 def _contrasts(
     averager: Averager, settings: pd.DataFrame, compared: list[tuple[int, int]], contrast: str
 ) -> tuple[Array, Array]:
-    """(levels, contrasts, the draws of each label), and the orders of their moments."""
-    shape = averager.n_levels, len(compared)
-    draws = rows_by_draws(shape[0] * shape[1], averager.posterior, averager.quantity.width)
-    draws, orders = draws.reshape(*shape, -1), np.empty(shape)
+    """The draws of each level's contrasts, and the orders of their moments."""
     means, own = averager.means(settings), averager.orders_at(settings)
+    orders = np.empty((averager.n_levels, len(compared)))
+    draws = np.empty((*orders.shape, means.shape[2]))
     is_odds, inverse = contrast == "odds_ratio", own.copy()
     for i in {i for pair in compared for i in pair[: 1 + is_odds] if contrast != "difference"}:
         inverse[i] = np.minimum(own[i], _of_reciprocal(averager, settings[i : i + 1], means[i]))
@@ -90,7 +103,7 @@ def _contrasts(
     for k, (a, b) in enumerate(compared):
         draws[:, k] = means[b] - means[a] if contrast == "difference" else means[b] / means[a]
         orders[:, k] = np.minimum(inverse[a], (inverse if is_odds else own)[b])
-    return draws, orders.ravel()
+    return draws.reshape(orders.size, -1), orders.ravel()
 
 
 def _of_reciprocal(averager: Averager, setting: pd.DataFrame, mean: Array) -> Array:

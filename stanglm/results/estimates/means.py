@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from stanglm.common.arrays import Array
-from stanglm.errors import InputError, listing
 from stanglm.results.estimates.averaging import Averager
 from stanglm.results.estimates.question import Question
 from stanglm.results.estimates.summaries import estimates_table
@@ -51,8 +50,6 @@ class Averages:
 def means(question: Question, at: object) -> Averages:
     values = question.values_at(at)
     settings = question.settings(values)
-    if settings.duplicated().any():
-        raise InputError(f"at repeats a value of {listing(values)}. Give each once.")
     averager = Averager.of(question, question.treatment(values))
     return averages(averager, values, settings, averager.orders_at(settings).ravel())
 
@@ -65,8 +62,11 @@ def averages(
 ) -> Averages:
     """`settings` are all the combinations of `values`."""
     draws = averager.means(settings).reshape(-1, len(averager.posterior.flat))
-    *places, level = np.indices([*map(len, values.values()), averager.n_levels])
-    pairs = zip(values.items(), places, strict=True)
-    keys = [pd.Index(own, name=name).take(place.ravel()) for (name, own), place in pairs]
-    keys += [pd.Index(own).take(level.ravel()) for _, own in averager.rows.values.items()]
+    keys = crossed_keys(*(pd.DataFrame({k: v}) for k, v in values.items()), averager.rows.values)
     return Averages(draws, keys, orders, averager)
+
+
+def crossed_keys(*tables: pd.DataFrame) -> list[pd.Index]:
+    """Their columns, over all combinations of their rows."""
+    pairs = zip(tables, np.indices([len(table) for table in tables]), strict=True)
+    return [pd.Index(own).take(rows.ravel()) for table, rows in pairs for _, own in table.items()]

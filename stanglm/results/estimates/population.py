@@ -8,7 +8,7 @@ from scipy import sparse
 
 from stanglm.common.arrays import Array, distinct_rows
 from stanglm.errors import DataWarning, InputError, listing, warn
-from stanglm.formula.cleaning import as_numbers, as_tidy_labels, label_of
+from stanglm.formula.cleaning import as_labels, as_numbers, as_tidy_labels, label_of
 from stanglm.formula.frames import as_frame, column_of, distinct_frame
 from stanglm.formula.response import trials_and_copies
 from stanglm.results.estimates.question import Question
@@ -31,7 +31,7 @@ def population(question: Question, names: list[str]) -> Population:
         given = as_frame(question.data)
         counts = [n for n in design.options.count_columns if n in given and not question.weights]
         frame, column = design.new_frame(given, names + counts), lambda name: column_of(given, name)
-    split = {name: as_tidy_labels(name, column(name)) for name in question.by}
+    split = {name: _labels(name, column(name)) for name in question.by}
     complete = frame.notna().all(axis=1).to_numpy(copy=True)
     for labels in split.values():
         complete &= labels.codes >= 0
@@ -60,6 +60,11 @@ def population(question: Question, names: list[str]) -> Population:
     return Population(
         distinct, sparse.csc_array((share, (level, pattern))), as_text, as_held, level_of_row
     )
+
+
+def _labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:
+    """Durations keep their order, which their texts do not have."""
+    return as_labels(column) if column.dtype.kind == "m" else as_tidy_labels(name, column)
 
 
 def _checked_weights(name: str, column: "pd.Series[Any]") -> Array:

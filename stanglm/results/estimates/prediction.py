@@ -146,6 +146,7 @@ def rows_by_draws(n_rows: int, posterior: Posterior, width: int = 1, fill: float
         limits.ARRAY_CELLS,
         n_rows * width * len(posterior.flat),
         "The number of draws times rows",
-        "Ask for fewer rows, levels or values at a time. predict() and loo() keep no such array.",
+        "Ask for fewer rows, levels or values, or fit with fewer draws. predict() and loo() keep "
+        "no such array.",
     )
     return np.full((n_rows, width * len(posterior.flat)), fill, dtype=float)

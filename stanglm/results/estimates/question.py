@@ -90,6 +90,8 @@ class Question:
             if name in found:
                 raise InputError(f"at names {name!r} twice. Keep one.")
             found[name] = list(values) if pd.api.types.is_list_like(values) else [values]
+            if len(set(self._clean(name, found[name]))) < len(found[name]):
+                raise InputError(f"at repeats a value of {name!r}. Give each once.")
         count = math.prod(map(len, found.values()))
         remedy = "Give fewer values, or put the rows into data= and split them with by=."
         limits.require_within(limits.GRID, count, "The number of combinations in at", remedy)

@@ -16,7 +16,7 @@ PIECES = 16  # into which the search for a jump cuts an interval
 
 @np.errstate(invalid="ignore")  # a vague prior alone can overflow
 def average_slope(averager: Averager, name: str) -> tuple[Array, Array]:
-    """(levels, draws), and the order of each row's slope.
+    """(levels, draws), and the orders of their moments.
 
     By central differences, one-sided at the ends of the range, where a spline stops. So a row at
     a hinge's knot gets the mean of the two slopes.
@@ -60,7 +60,7 @@ def average_slope(averager: Averager, name: str) -> tuple[Array, Array]:
     for term, span in zip(first, consecutive(term.X.shape[1] for term in first), strict=True):
         if isinstance(term, Columns):
             orders.append(averager.tails[term.parameter].of_combinations(rates[:, span], "linear"))
-    return total, np.min(orders, axis=0)
+    return total, averager.least(np.min(orders, axis=0))
 
 
 def _at(averager: Averager, name: str, values: Array, rows: Array | None = None) -> list[Term]:

@@ -79,6 +79,8 @@ def summarize(draws: Any, prob: float = 0.95, threshold: float = 0) -> Any:
         raise InputError(f"summarize() cannot use these as draws ({error}). {remedy}") from None
     if len(table) < 2 or list(table.columns[: len(ESTIMATES)]) == ESTIMATES:
         raise InputError(f"summarize() needs draws, and not estimates. {remedy}")
+    if len(table) < 20 < table.shape[1] // 5:
+        raise InputError(f"These look like (chains, draws). Flatten them first. {remedy}")
     if np.isnan(values).any():
         raise InputError(
             f"The draws of {listing(table.columns[np.isnan(values).any(axis=1)])} have missing "

@@ -1,9 +1,10 @@
 """What becomes of each group term in a prediction or an effect."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from itertools import product
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,8 @@ class Treatment:
     terms: list[Term]
     choices: dict[str, str]  # by label, where "fitted" may yet be "followed"
     changed: frozenset[str]
-    moving: frozenset[str]  # those of them that take a row to another group
+    moving: frozenset[str]  # the columns that take a row to another group
+    outer: dict[str, str]  # those that move with a changed column whose groups are nested in theirs
 
     @classmethod
     def of(
@@ -72,8 +74,17 @@ class Treatment:
         formula, changed = design.formula.only(parameters), frozenset(changed)
         staying = () if groups is None else formula.predictor_columns(with_groups=False)
         choices = {g.label: mode for g, mode in zip(grouped, modes, strict=True)}
-        moving = changed.difference(staying)
-        return cls(design, model.family, formula, terms, choices, changed, moving)
+        moving, outer = changed.difference(staying), {}
+        kept_terms = [g for g in grouped if choices[g.label] == "fitted"]
+        only_groups = {n for g in kept_terms for n in g.grouped_by} - {
+            *formula.predictor_columns(False)
+        }
+        for inner, name in product(sorted(only_groups & changed), only_groups - {*changed, *by}):
+            # In (1 | school/class), a class exists in its own school alone.
+            is_joined = groups is None or any({inner, name} <= g.grouped_by for g in kept_terms)
+            if is_joined and design.scope.frame[[inner, name]].drop_duplicates()[inner].is_unique:
+                outer[name] = inner
+        return cls(design, model.family, formula, terms, choices, changed, moving | {*outer}, outer)
 
     @cached_property
     def modes(self) -> dict[str, str]:
@@ -104,7 +115,8 @@ class Treatment:
             is_kept = self.modes[term.label] in KEPT
             own_group = {""} if is_kept and term.grouped_by - self.moving else set()
             parts.append(self.moves(term).union(*term.inputs, own_group))
-        return all(part <= self.changed for part in parts if part & self.changed)
+        altered = self.changed | self.moving
+        return all(part <= altered for part in parts if part & altered)
 
     def in_mode(self, *modes: str) -> list[Groups]:
         return [g for g in of_kind(self.terms, Groups) if self.modes[g.label] in modes]
@@ -112,6 +124,17 @@ class Treatment:
     def grouped_by(self, *modes: str) -> set[str]:
         """The grouping columns of the terms in these modes."""
         return {name for g in self.in_mode(*modes) for name in g.grouped_by}
+
+    def moved(self, frame: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:
+        """The rows, each with its own value of the changed columns."""
+        altered = frame.copy(deep=False)
+        for name, values in settings.items():
+            altered[name] = values
+        for name, inner in self.outer.items():
+            homes = self.design.scope.frame.drop_duplicates(inner).set_index(inner)[name]
+            found = homes.astype(object).reindex(altered[inner]).to_numpy()
+            altered[name] = pd.Categorical(np.where(pd.isna(found), frame[name], found))
+        return altered
 
     def encode(self, frame: pd.DataFrame) -> list[Term]:
         """The terms on clean, complete rows."""
@@ -128,7 +151,9 @@ class Treatment:
     def __str__(self) -> str:
         terms: dict[str, list[str]] = {}
         for term in self.in_mode(*WORDING):
-            words = WORDING[self.modes[term.label]].format(" and ".join(sorted(self.moves(term))))
+            words = WORDING[self.modes[term.label]].format(
+                " and ".join(sorted({self.outer.get(n, n) for n in self.moves(term)}))
+            )
             terms.setdefault(words, []).append(str(term))
         parts = (f"{', '.join(names)} {words}" for words, names in terms.items())
         return "; ".join(parts) or "no group terms"

@@ -88,7 +88,7 @@ def _by_row(
     arrays["observed_data"] = rows.y.copy()
     for name in arrays.keys() - {"log_likelihood"} if predictor.family.discrete else ():
         arrays[name] = arrays[name].clip(max=2**62).astype(np.int64)  # a vague prior can overflow
-    outcome, place = _variable(design.formula.response.code), {ROW: np.arange(len(rows))}
+    outcome, place = _variable(design.outcome), {ROW: np.arange(len(rows))}
     groups = {
         name: xr.Dataset({outcome: ((*SAMPLE, ROW)[-array.ndim :], array)}, place)
         for name, array in arrays.items()

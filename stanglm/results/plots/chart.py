@@ -20,8 +20,8 @@ from stanglm.results.plots import figures
 from stanglm.results.plots.figures import Canvas
 
 MOST_COLOURS, MOST_PANELS = 10, 30
-MOST_LABELS = 60  # past which levels are sorted by their medians, and go unnamed
-FEWEST_NUMBERS = 5  # that are set out on a scale, and not as levels
+MOST_LABELS = 60  # past which groups are sorted by their medians, and go unnamed
+FEWEST_ON_CURVE = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,11 @@ class Role:
         return cls("", labels, codes.ravel())
 
     def titled(self, code: int) -> str:
-        return self.labels[code] if self.name == "effect" else f"{self.name} = {self.labels[code]}"
+        return (
+            self.labels[code]
+            if self.name == "effect"
+            else f"{self.name} = {figures.plain(self.labels[code])}"
+        )
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class Chart:
         colours = []
         if averager.quantity.labels is not None:
             roles, own = roles[:-1], index.get_level_values(-1)
-            colours = [Role.of(design.formula.response.code, own, keeps_order=True)]
+            colours = [Role.of(design.outcome, own, keeps_order=True)]
         varying = [role for role in roles if len(role.labels) > 1]
         along = [*varying, *colours, *roles[-1:]][0]
         rest = [role for role in roles if role is not along]
@@ -83,20 +87,30 @@ class Chart:
         colour = colours[0] if colours else Role.together([], count)
         panel = Role.together([role for role in rest if role is not colour], count)
         require_panels(len(panel.labels))
-        numbers = _numbers(along, design)
-        is_curve = numbers is not None and along.name in averager.treatment.changed
+        numbers, is_date = _numbers(along, design)
+        is_set = along.name in averager.treatment.changed and not is_date
+        is_curve = numbers is not None and is_set and len(numbers) >= FEWEST_ON_CURVE
         places = np.arange(len(along.labels)) if numbers is None else numbers
-        if numbers is None and len(places) > MOST_LABELS:
-            heights = np.bincount(along.codes, bands[:, 1] * (colour.codes == 0))
-            places = np.argsort(np.argsort(heights))
+        is_group = any(along.name in g.grouped_by for g in averager.posterior.model.groups)
+        if is_sorted := numbers is None and is_group and len(places) > MOST_LABELS:
+            heights = pd.Series(bands[:, 1]).groupby(along.codes).first()
+            places = np.argsort(np.argsort(heights.to_numpy()))
         letters = len(places) * (2 + max(map(len, along.labels)))
         is_listed = numbers is None and len(panel.labels) == 1 and len(places) <= MOST_LABELS
         if sideways := is_listed and (letters * figures.LETTER > 5 or along.name == "effect"):
             canvas = Canvas.listed(along.labels, ax, len(colour.labels) / 2)
         else:
             canvas = Canvas.of(len(panel.labels), ax, columns=3 if len(panel.labels) < 13 else 6)
-            for axes in canvas.panels if numbers is None else ():
-                _label(axes, along, len(canvas.panels))
+            for axes in canvas.panels:
+                if is_sorted:
+                    label = f"{along.name}: its {len(places):,} levels, by their medians"
+                    axes.set(xticks=[], xlabel=label)
+                elif numbers is None:
+                    figures.label_levels(axes, along.labels, len(canvas.panels) == 1)
+                elif is_date:
+                    figures.of_dates(axes)
+                elif len(places) <= 8:
+                    axes.set_xticks(places)
         return cls(canvas, along, colour, panel, places, is_curve, sideways, bands)
 
     @property
@@ -136,10 +150,9 @@ class Chart:
         if len(canvas.panels) > 1:
             self._share_axes()
         alone = self.panel.labels * (len(canvas.panels) == 1)
-        lines = (textwrap.fill(line, 60) for line in [*alone, *title.splitlines()] if line)
-        canvas.title("\n".join(lines))
+        canvas.title("\n".join([*alone, title]))
         if len(handles) > 1:
-            entries = [textwrap.fill(label, 20) for label in self.colour.labels]
+            entries = [textwrap.fill(figures.plain(label), 20) for label in self.colour.labels]
             ordered = [handles[colour] for colour in sorted(handles)]
             canvas.legend(ordered, entries, "right", title=self.colour.name)
         return canvas.finished()
@@ -178,30 +191,29 @@ def require_panels(count: int) -> None:
     limits.require_within(MOST_PANELS, count, "The number of panels", remedy)
 
 
-def _numbers(along: Role, design: Design) -> Array | None:
-    """Its labels, if they are numbers with an order and not the names of levels."""
+def _numbers(along: Role, design: Design) -> tuple[Array | None, bool]:
+    """Its labels, if they lie on a scale and are no names of levels, and whether they are dates."""
+    labels = pd.Series(along.labels)
+    if len(labels) > 8 and labels.str.match(r"\d{4}-\d\d").all():
+        times = pd.to_datetime(labels, errors="coerce", format="ISO8601", utc=True)
+        if times.notna().all():
+            return figures.in_days(times), True
     is_factor = along.name in design.frame and design.frame[along.name].dtype != float
-    numbers = pd.to_numeric(pd.Series(along.labels), errors="coerce").to_numpy(dtype=float)
-    is_scale = len(numbers) >= FEWEST_NUMBERS and np.isfinite(numbers).all() and not is_factor
-    return numbers if is_scale else None
+    numbers = pd.to_numeric(labels, errors="coerce").to_numpy(dtype=float)
+    is_scale = len(numbers) > 2 and np.isfinite(numbers).all() and not is_factor
+    return numbers if is_scale else None, False
 
 
-def _label(axes: Axes, along: Role, n_panels: int) -> None:
-    count = len(along.labels)
-    if count > MOST_LABELS:
-        axes.set(xticks=[], xlabel=f"{along.name}: its {count:,} levels, by their medians")
-    else:
-        figures.label_levels(axes, along.labels, figures.PANEL_LETTERS * (1 + (n_panels == 1)))
-        axes.set_xlim(-0.6, count - 0.4)
-
-
-def title_of(found: Averages, prob: float) -> str:
+def title_of(found: Averages, prob: float, caption: str = "") -> str:
     treatment = found.averager.treatment
-    return f"Median and {100 * prob:g}% interval" + f"\n{treatment}" * bool(treatment.modes)
+    median = "Prior median" if found.averager.posterior.prior_only else "Median"
+    return f"{median} and {100 * prob:g}% interval{caption}" + f"\n{treatment}" * bool(
+        treatment.modes
+    )
 
 
 def measure_of(design: Design, kind: str) -> str:
-    outcome = design.formula.response.code
+    outcome = design.outcome
     if kind != MEAN:
         return "linear predictor" if kind == "linear" else kind
     if design.levels:

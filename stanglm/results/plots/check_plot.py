@@ -75,7 +75,7 @@ def _frequencies(axes: Axes, posterior: Posterior, edges: Array, counts: Array) 
     axes.vlines(middle, lower, upper, color="C0")
     axes.plot(middle, median, ".", color="C0", label="simulated from the fit")
     title, unit = ("shares", "share") if levels else ("rootogram", "root of the frequency")
-    axes.set(title=title, xlabel=posterior.design.formula.response.code, ylabel=unit)
+    axes.set(title=title, xlabel=posterior.design.outcome, ylabel=unit)
     if levels:
         figures.label_levels(axes, levels)
 
@@ -92,7 +92,7 @@ def _survival(axes: Axes, posterior: Posterior, seed: int) -> None:
     axes.fill_between(table.index, table["lower"], table["upper"], alpha=0.3, linewidth=0)
     axes.set(
         title="over Kaplan-Meier",
-        xlabel=design.formula.response.code,
+        xlabel=design.outcome,
         ylabel="survival",
         ylim=(0, 1.02),
     )

@@ -38,16 +38,17 @@ def plot(question: Question, name: str, prob: float, rng: np.random.Generator, a
     if is_integral and treatment.in_mode("marginal"):  # a large picture makes do with some draws
         count = max(1000, INTEGRALS // (len(grid) * len(averager.rows.frame)))
         averager = replace(averager, posterior=averager.posterior.thinned(count))
-    found, title = averages(averager, {name: grid}, settings), ""
+    found, caption = averages(averager, {name: grid}, settings), ""
     measure, rows = chart.measure_of(design, question.kind), design.response
     y, sizes = rows.y / rows.trials, rows.copies * rows.trials
     if question.kind == MEAN and _has_exposure(averager, name):
         found, y, sizes, measure = _per_exposure(found, settings, y, sizes, measure)
+    if question.by and name not in design.formula.predictor_columns(with_groups=False):
+        found = _where_seen(found, pd.Index(settings[name]).get_indexer(design.frame[name]))
     picture = chart.Chart.of(found, prob, ax)
     if question.kind == MEAN:  # no other scale is that of the outcomes
-        title = data_marks.draw(picture, averager, y, sizes, rng)
-    heading, *groups = chart.title_of(found, prob).split("\n", 1)
-    return picture.finished(measure, "\n".join([heading + title, *groups]))
+        caption = data_marks.draw(picture, averager, y, sizes, rng)
+    return picture.finished(measure, chart.title_of(found, prob, caption))
 
 
 def grid_of(treatment: Treatment, name: str, count: int) -> list[float]:
@@ -56,6 +57,15 @@ def grid_of(treatment: Treatment, name: str, count: int) -> list[float]:
     is_followed = name in treatment.grouped_by("followed")
     grid = column if is_followed else np.linspace(column.min(), column.max(), count)
     return list(np.unique(grid))
+
+
+def _where_seen(found: Averages, place: Array) -> Averages:
+    """A group is not drawn under a level of `by` in which it has no row."""
+    level, n_levels = found.averager.rows.level_of_row, found.averager.n_levels
+    is_seen = np.zeros((place.max() + 1, n_levels), dtype=bool)
+    is_seen[place[level >= 0], level[level >= 0]] = True
+    shown = is_seen.ravel().repeat(found.averager.quantity.width)[:, None]
+    return replace(found, draws=np.where(shown, found.draws, np.nan))
 
 
 def _has_exposure(averager: Averager, name: str) -> bool:
@@ -80,6 +90,6 @@ def _per_exposure(
         )
         return replace(found, draws=found.draws - mean), y - own, sizes, measure
     mean = np.tile(averager.rows.shares @ np.exp(averaged), len(settings))[:, None]
-    logged = re.fullmatch(r"(?:np\.)?log\((\w+)\)", " + ".join(codes))
-    measure = f"{measure} / {logged[1] if logged else 'exp(offset)'}"
+    logged = re.fullmatch(r"(?:np\.)?log(\((\w+)\)|\([^()]+\))", " + ".join(codes))
+    measure = f"{measure} / {logged[2] or logged[1] if logged else 'exp(offset)'}"
     return replace(found, draws=found.draws / mean), y / np.exp(own), sizes * np.exp(own), measure

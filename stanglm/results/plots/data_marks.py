@@ -30,6 +30,7 @@ def draw(chart: Chart, averager: Averager, y: Array, sizes: Array, rng: np.rando
         isinstance(family, Binomial) and np.median(design.response.trials) < FEW_TRIALS
     )
     shown = np.ones(len(y), dtype=bool) if is_binned else rng.permutation(len(y)) < SHOWN_ROWS
+    drawn = [np.zeros(1)] if is_binned else [y[shown]]
     # The table's first rows have each level of `by` in turn, and within it each category.
     for row in range(averager.n_levels * width):
         rows, colour = np.flatnonzero((level == row // width) & shown), chart.colour.codes[row]
@@ -38,6 +39,7 @@ def draw(chart: Chart, averager: Averager, y: Array, sizes: Array, rng: np.rando
         if is_binned:
             own = y[rows] == row % width if family.levels else y[rows]
             place, share, weight = binned(x[rows], own, sizes[rows], chart.is_curve)
+            drawn.append(share)
             place += chart.shift(colour) + (not chart.is_curve) * min(chart.room / 3, 0.12)
             look = {"s": _areas(weight, 28, len(place)), "facecolors": "none", "linewidths": 1}
             axes.scatter(*chart.xy(place, share), edgecolors=[shade], **look)
@@ -49,8 +51,8 @@ def draw(chart: Chart, averager: Averager, y: Array, sizes: Array, rng: np.rando
                 where = chart.xy((x[rows] + chart.shift(colour) + jitter)[marked], y[rows][marked])
                 look = {"facecolors": face, "edgecolors": [shade], "linewidths": edge}
                 axes.scatter(*where, s=areas[marked], alpha=0.5, **look)
-    if averager.growth == "exponential":
-        _keep_both_in_sight(chart, y[shown])
+    if averager.growth != "linear":
+        _keep_both_in_sight(chart, np.concatenate(drawn), averager.growth == "exponential")
     censored = "; hollow points are censored" * bool(design.response.censored.any())
     return "; circles are observed shares" if is_binned else censored
 
@@ -72,10 +74,10 @@ def _areas(sizes: Array, usual: float, crowd: int) -> Any:
     return usual * np.sqrt(sizes / sizes.mean()).clip(0.3, 4) * min(1, 40 / max(crowd, 1)) ** 0.5
 
 
-def _keep_both_in_sight(chart: Chart, y: Array) -> None:
+def _keep_both_in_sight(chart: Chart, y: Array, is_unbounded: bool) -> None:
     """A wide interval would flatten the data, and a far outcome the curve."""
-    top = chart.bands.max()
-    if top > 5 * y.max() > 0 or y.max() > 20 * top:
-        marks = np.r_[y[y > 1e-4 * min(top, y.max())], np.median(chart.bands[:, 1])]
+    top = np.nanmax(chart.bands)
+    if (is_unbounded and top > 5 * y.max() > 0) or y.max() > 10 * top:
+        marks = np.r_[y[y > 1e-4 * min(top, y.max())], np.nanmedian(chart.bands[:, 1])]
         for axes in chart.canvas.panels:
             figures.compress(axes, "x" if chart.sideways else "y", marks, max(top, y.max()))

@@ -37,9 +37,8 @@ def chosen(posterior: Posterior, parameters: Names, kind: str) -> list[str]:
     names = []
     for wanted in [parameters] if isinstance(parameters, str) else parameters:
         if (key := name_for(wanted, covered)) is None:
-            raise InputError(
-                f"{wanted!r} is no parameter or term. They are {listing(layout.names, 20)}."
-            )
+            keys = dict.fromkeys([*sets_of(model.groups), *layout.names[: layout.n_main]])
+            raise InputError(f"{wanted!r} is no parameter or term. They are {listing(keys, 40)}.")
         names += figures.in_natural_order(covered[key])
     if not 0 < len(names) <= 5 * MOST_PANELS[kind]:
         raise InputError(

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -18,6 +19,7 @@ from matplotlib.transforms import Transform
 
 from stanglm.common.arrays import Array
 from stanglm.errors import InputError
+from stanglm.formula.cleaning import MIDNIGHT
 
 HUGE = 1e30  # where a picture stops. A vague prior under a log link goes further
 LETTER, LINE = 0.085, 0.2  # in inches
@@ -52,17 +54,26 @@ class Canvas:
     @classmethod
     def listed(cls, labels: Sequence[str], ax: Any, lines: float = 1) -> "Canvas":
         """One panel with the labels down its side, from 0, each with so many lines of room."""
-        wrapped = [textwrap.fill(label, 60) for label in labels]
+        wrapped = [textwrap.fill(plain(label), 60) for label in labels]
         lines = max(lines, 1 + max(label.count("\n") for label in wrapped))
         width = 5.5 + LETTER * min(max(map(len, labels)), 60)
         height = min(1.4 + LINE * (lines + 0.2) * len(labels), 300)  # a canvas has a limit
         canvas = cls.of(1, ax, (width, height))
-        canvas.panels[0].set_yticks(range(len(labels)), wrapped)
-        canvas.panels[0].set_ylim(len(labels) - 0.4, -0.6)
+        (axes,) = canvas.panels
+        axes.set_yticks(range(len(labels)), wrapped)
+        axes.set_ylim(len(labels) - 0.4, -0.6)
+        points = 65 * axes.bbox.height / canvas.figure.dpi / len(labels)
+        if not canvas.is_own and points < 10:
+            axes.tick_params("y", labelsize=points)
         return canvas
 
     def title(self, text: str) -> None:
-        if len(self.panels) == 1:
+        """Wrapped to the room that it has."""
+        is_one = len(self.panels) == 1
+        inches = (self.panels[0] if is_one else self.figure).bbox.width / self.figure.dpi
+        letters = max(PANEL_LETTERS, int(inches / LETTER))
+        text = "\n".join(textwrap.fill(line, letters) for line in text.splitlines() if line)
+        if is_one:
             self.panels[0].set_title(text, size="medium")
         elif self.is_own:
             self.figure.suptitle(text, size="medium")
@@ -71,8 +82,13 @@ class Canvas:
         """`place` is where it goes beside the panels of a new figure."""
         if self.is_own:
             self.figure.legend(handles, labels, loc=f"outside {place}", frameon=False, **look)
+        elif self.figure.get_layout_engine():  # which makes room beside the panel
+            beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+            self.panels[-1].legend(
+                handles, labels, frameon=False, title=look.get("title"), **beside
+            )
         else:
-            self.panels[0].legend(handles, labels, frameon=False, title=look.get("title"))
+            self.panels[-1].legend(handles, labels, title=look.get("title"))
 
     def finished(self) -> Figure:
         for axes in self.panels:
@@ -95,11 +111,32 @@ def grid_size(count: int, columns: int = 3) -> tuple[float, float]:
     return 3.3 * shrunk * min(count, columns), 0.6 + 2.4 * shrunk * math.ceil(count / columns)
 
 
-def label_levels(axes: Axes, labels: Sequence[str], letters: int = PANEL_LETTERS) -> None:
-    """Along the bottom, from 0, and upright if there is room for so many letters."""
-    is_crowded = len(labels) * (1 + max(map(len, labels))) > letters
-    shown = [x if len(x) <= 24 else f"{x[:11]}...{x[-10:]}" for x in labels]
-    axes.set_xticks(range(len(labels)), shown, rotation=90 * is_crowded)
+def plain(label: str) -> str:
+    return label.replace(MIDNIGHT, "")
+
+
+def label_levels(axes: Axes, labels: Sequence[str], is_wide: bool = False) -> None:
+    """Along the bottom, from 0: upright if there is room, and of very many only some."""
+    shown = [x if len(x) <= 24 else f"{x[:11]}...{x[-10:]}" for x in map(plain, labels)]
+    letters = PANEL_LETTERS * (1 + is_wide)
+    is_crowded, step = (
+        len(shown) * (1 + max(map(len, shown))) > letters,
+        len(shown) // (0.6 * letters),
+    )
+    places = np.arange(0, len(shown), 1 + int(step))
+    axes.set_xticks(places, [shown[i] for i in places], rotation=90 * is_crowded)
+    axes.set_xlim(-0.6, len(shown) - 0.4)
+
+
+def in_days(times: Any) -> Array:
+    return np.asarray(dates.date2num(times))  # type: ignore[no-untyped-call]
+
+
+def of_dates(axes: Axes) -> None:
+    """Labels an x axis that is `in_days`."""
+    marks: Any = dates
+    axes.xaxis.set_major_locator(locator := marks.AutoDateLocator(maxticks=7))
+    axes.xaxis.set_major_formatter(marks.ConciseDateFormatter(locator))
 
 
 def in_natural_order(labels: Sequence[str]) -> list[str]:
@@ -140,7 +177,9 @@ def of_ratios(axes: Axes, axis: Literal["x", "y"], values: Array) -> None:
         **{f"{axis}scale": "log", f"{axis}lim": (values.min() / margin, values.max() * margin)}
     )
     if decades < 2.5:
-        own.set_major_locator(LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(6))
+        own.set_major_locator(
+            LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(7, steps=[1, 2, 5, 10])
+        )
     own.set_major_formatter("{x:g}")
     own.set_minor_locator(NullLocator())
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special, stats
@@ -18,7 +17,7 @@ from stanglm.results.plots import figures
 from stanglm.results.plots.data_marks import SHOWN_ROWS, binned
 from stanglm.results.posterior import Names, Posterior
 
-MOST_COLUMNS, MOST_LABELS = 7, 30
+MOST_COLUMNS = 7
 DOTS: dict[str, Any] = {"s": 8, "color": "0.4", "linewidths": 0}
 
 
@@ -70,15 +69,15 @@ def _against(axes: Axes, column: "pd.Series[Any]", scores: Array, rng: np.random
     is_known = column.notna().to_numpy()
     column, scores = column[is_known], scores[is_known]
     if column.dtype.kind == "M":
-        axes.xaxis_date()
-        column = pd.Series(dates.date2num(column))  # type: ignore[no-untyped-call]
+        figures.of_dates(axes)
+        column = pd.Series(figures.in_days(column))
     if is_scale := column.dtype.kind in "iuf" and column.nunique() > 2:
         x = column.to_numpy(dtype=float)
     else:
         found = as_labels(column).remove_unused_categories()
         labels = figures.in_natural_order(found.categories.tolist())
         x = found.set_categories(labels).codes.astype(float)
-        figures.label_levels(axes, labels) if len(labels) <= MOST_LABELS else axes.set_xticks([])
+        figures.label_levels(axes, labels)
     shown = rng.permutation(len(x)) < SHOWN_ROWS
     shown[np.argsort(-np.abs(scores))[:10]] = True
     jitter = (not is_scale) * rng.uniform(-0.25, 0.25, shown.sum())

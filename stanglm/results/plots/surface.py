@@ -1,6 +1,5 @@
 """The picture of the mean against two columns."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -71,5 +70,5 @@ def plot(
             axes.set(xlabel=first, ylabel=second)
             axes.set_title(f"{title}, {label}")
     if treatment.modes:
-        canvas.title(textwrap.fill(str(treatment), 70))
+        canvas.title(str(treatment))
     return canvas.finished()
