@@ -35,7 +35,8 @@ def simulate(outcome, rows, seed, size=None):
 
 def residuals():
     """Pooled over the tables, for groups of each size."""
-    cases = [(name, size) for name in CASES for size in (1, 2, 5)]
+    # Groups of one row cannot be told from a dispersion.
+    cases = [(name, size) for name in CASES for size in (2, 5)] + [("logit", 1), ("poisson", 1)]
     for name, size in cases + [(name, 20) for name in OUTCOMES]:
         outcome, scores = (CASES | OUTCOMES)[name], []
         for seed in range(TABLES // (1 + (size == 20))):

@@ -23,7 +23,7 @@ from stanglm.results.estimates.treatment import KEPT, Treatment
 from stanglm.results.posterior import Posterior
 from stanglm.terms.term import Term
 
-MANY = 20  # settings, and rows, past which it pays to condense the rows
+MANY_SETTINGS, MANY_ROWS = 6, 20  # past which it pays to condense the rows of each level
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,8 @@ class Averager:
         means = total.reshape(len(settings), width, -1)
         varying = [name for name in self.quantity.growth if name in self.posterior.model.columns]
         is_shifted = varying == [self.quantity.parameter] and self.treatment.is_additive
-        if is_shifted and min(len(settings), size / width) > MANY and self.seed is None:
+        pays = len(settings) > MANY_SETTINGS and size > MANY_ROWS * width
+        if is_shifted and pays and self.seed is None:
             self._add_shifted(settings, means.reshape(*means.shape[:2], self.quantity.width, -1))
             return means
         layout = self.posterior.model.layout
