@@ -33,7 +33,8 @@ def test_slow_changes_of_energy_are_reported(monkeypatch):
 
     def drifting(*arguments):
         chains = real(*arguments)
-        return chains._replace(energy=chains.energy + np.linspace(0, 20, 1000))
+        chains.statistic("energy")[:] += np.linspace(0, 20, 1000)
+        return chains
 
     monkeypatch.setattr(nuts, "_sample", drifting)
     with pytest.warns(StanGLMWarning, match=r"E-BFMI 0\.0"):

@@ -45,6 +45,7 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
 def _weights(log_density: Array, power: float) -> Array:
     centred = log_density - log_density.mean()  # ArviZ exponentiates it as it is
     log_weights = (power - 1) * centred
-    with contextlib.suppress(ValueError), np.errstate(all="ignore"):  # a flat prior has no tail
-        log_weights = array_stats.power_scale_lw(centred, alpha=power)
+    if np.ptp(centred):  # a flat prior has nothing to smooth, and ties have no tail
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+            log_weights = array_stats.power_scale_lw(centred, alpha=power)
     return np.asarray(special.softmax(log_weights)[None])
