@@ -5,6 +5,7 @@ functions {
   #include functions/blocks.stanfunctions
   #include functions/coordinates.stanfunctions
   #include functions/families.stanfunctions
+  #include functions/folding.stanfunctions
   #include functions/groups.stanfunctions
   #include functions/horseshoe.stanfunctions
   #include functions/priors.stanfunctions

@@ -4,6 +4,7 @@ functions {
   #include functions/binary.stanfunctions
   #include functions/blocks.stanfunctions
   #include functions/coordinates.stanfunctions
+  #include functions/folding.stanfunctions
   #include functions/groups.stanfunctions
   #include functions/horseshoe.stanfunctions
   #include functions/levels.stanfunctions

@@ -2,6 +2,7 @@
 // Logistic regression with a prior of its own on each coefficient.
 functions {
   #include functions/binary.stanfunctions
+  #include functions/folding.stanfunctions
   #include functions/priors.stanfunctions
 }
 data {
@@ -11,6 +12,9 @@ data {
   vector[N] known; // the offset
   vector<lower=0, upper=1>[N] y;
   vector<lower=0>[N] weight; // how many like outcomes the row stands for
+  int<lower=0> n_axes; // of the rows that are folded away, if any are
+  matrix[n_axes, 3] rest;
+  matrix[n_axes, P] rest_beta;
   matrix[P, 6] prior;
   // The posterior's mode and a root of its covariance. They change the speed, not the answer.
   vector[P] beta_mode;
@@ -25,4 +29,7 @@ model {
   
   beta ~ normal_t_or_laplace(prior);
   y ~ bernoulli_logit_rows(eta, weight);
+  if (n_axes > 0) {
+    target += folded_rows(rest_beta * beta, rest);
+  }
 }

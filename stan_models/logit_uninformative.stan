@@ -2,6 +2,7 @@
 // Logistic regression with one wide normal prior on every coefficient.
 functions {
   #include functions/binary.stanfunctions
+  #include functions/folding.stanfunctions
 }
 data {
   int<lower=0> N;
@@ -10,6 +11,9 @@ data {
   vector[N] known; // the offset
   vector<lower=0, upper=1>[N] y;
   vector<lower=0>[N] weight; // how many like outcomes the row stands for
+  int<lower=0> n_axes; // of the rows that are folded away, if any are
+  matrix[n_axes, 3] rest;
+  matrix[n_axes, P] rest_beta;
   real<lower=0> prior_sd;
   // The posterior's mode and a root of its covariance. They change the speed, not the answer.
   vector[P] beta_mode;
@@ -24,5 +28,8 @@ model {
   
   beta ~ normal(0, prior_sd);
   y ~ bernoulli_logit_rows(eta, weight);
+  if (n_axes > 0) {
+    target += folded_rows(rest_beta * beta, rest);
+  }
 }
 

@@ -3,6 +3,7 @@
 functions {
   #include functions/binary.stanfunctions
   #include functions/coordinates.stanfunctions
+  #include functions/folding.stanfunctions
   #include functions/priors.stanfunctions
 }
 data {
@@ -20,6 +21,10 @@ data {
   vector[N * H] Z; // a sparse N by Q matrix that marks the groups of each row
   array[N * H] int Z_column;
   array[N + 1] int Z_start;
+  int<lower=0> n_axes; // of the rows that are folded away, if any are
+  matrix[n_axes, 3] rest;
+  matrix[n_axes, P] rest_beta;
+  matrix[n_axes, Q] rest_u;
   
   // The posterior's approximate shape, as in glm.stan. It changes the speed, not the answer.
   vector[P] beta_mode;
@@ -63,5 +68,8 @@ model {
   if (N > 0) {
     vector[N] eta = known + X * beta + csr_matrix_times_vector(N, Q, Z, Z_column, Z_start, u);
     y ~ bernoulli_logit_rows(eta, weight);
+  }
+  if (n_axes > 0) {
+    target += folded_rows(rest_beta * beta + rest_u * u, rest);
   }
 }

@@ -40,6 +40,7 @@ def fit_glm(
     se: str | None = None,
     missing: str = "drop",
     prior_only: bool = False,
+    exact: bool = False,
     chains: int = 4,
     draws: int = 1000,
     warmup: int | None = None,
@@ -71,6 +72,8 @@ def fit_glm(
         se: The column of each row's known standard error, in place of sigma.
         missing: "drop" incomplete rows with a warning, or "raise".
         prior_only: Ignore the outcomes and draw from the prior.
+        exact: Never fold the rows. By default many rows are folded where that is quicker, and no
+            posterior mean then moves by 0.01 sd.
         chains: How many chains to run.
         draws: Draws kept from each chain.
         warmup: Warm-up iterations of each chain. By default they suit the model.
@@ -78,8 +81,8 @@ def fit_glm(
         seed: Reproduces the fit. By default one is drawn, and kept as `fit.seed`.
         progress: Show a bar. By default one appears in a terminal or notebook during long work.
     """
-    require_flags(prior_only=prior_only, progress=progress or False)
-    settings = checked_settings(method, chains, draws, warmup, cores, seed, progress)
+    require_flags(prior_only=prior_only, exact=exact, progress=progress or False)
+    settings = checked_settings(method, chains, draws, warmup, cores, seed, progress, bool(exact))
     frame, likelihood = as_frame(data), find_family(family, link)
     options = response_options(likelihood, trials, freq_weights, success, event, censor_at, se)
     design = _design(formula, frame, likelihood, options, missing)

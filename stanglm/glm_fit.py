@@ -43,7 +43,8 @@ class GLMFit(Plots, Viewed):
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """`ok`, `problems`, `divergences`, `max_r_hat`, `min_ess`, `saturated` and `min_bfmi`."""
+        """`ok`, `problems`, `divergences`, `max_r_hat`, `min_ess`, `saturated`, `min_bfmi` and
+        `folding_error`."""
         return self._sampled.diagnostics
 
     def summary(
@@ -129,6 +130,11 @@ class GLMFit(Plots, Viewed):
         sampling = {
             "Draws": f"{settings.chains} x {settings.draws:,} by {sampler}; seed {self.seed}"
         }
+        if (signals := self._sampled.run.signals).rows_kept:
+            sampling["Folded"] = (
+                f"to {signals.rows_kept:,} rows, which moves no mean by more than "
+                f"{signals.folding_error:.2g} sd"
+            )
         if self.program:
             sampling["Program"] = str(self.program)
         return report.report(

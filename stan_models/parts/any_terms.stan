@@ -64,6 +64,17 @@ data {
   vector[Z2_size] Z2;
   array[Z2_size] int Z2_column;
   array[F + 1] int Z2_start;
+  int<lower=0> n_axes; // of the rows that are folded away, if any are
+  matrix[n_axes, 3] rest;
+  matrix[n_axes, P] rest_beta;
+  matrix[n_axes, S] rest_scale;
+  matrix[n_axes, Q] rest_u;
+  // A Gaussian's sum of squares, as a sparse quadratic in the coefficients and effects. It is exact.
+  int<lower=0> squares_size;
+  vector[squares_size] squares;
+  array[squares_size] int squares_column;
+  array[squares_size > 0 ? P + Q + 1 : 1] int squares_start;
+  matrix[squares_size > 0 ? P + Q : 0, 2] squares_about; // its centre, and its slope there
   
   // The posterior's approximate shape. It changes the speed, not the answer. The hyperparameters
   // are L directions of the coefficients, the log scales, then unconstrained correlations.
@@ -258,5 +269,25 @@ model {
       further += csr_matrix_times_vector(F, Q, Z2, Z2_column, Z2_start, u);
     }
     y ~ any_family(family, wrapper, eta, further, ends, weight, extra, apart, tally, cell);
+  }
+  if (squares_size > 0) {
+    vector[P + Q] move = rep_vector(0, P + Q);
+    move[1 : P] = beta;
+    move[P + 1 : P + Q] = u;
+    move -= squares_about[ : , 1];
+    vector[P + Q] image = csr_matrix_times_vector(P + Q, P + Q, squares, squares_column,
+                            squares_start, move);
+    real excess = dot_product(move, image + squares_about[ : , 2]);
+    target += -excess * sum(exp(-2 * head(log_scale, 1))) / 2;
+  }
+  if (n_axes > 0) {
+    vector[n_axes] along = rest_beta * beta;
+    if (S > 0) {
+      along += rest_scale * log_scale;
+    }
+    if (Q > 0) {
+      along += rest_u * u;
+    }
+    target += folded_rows(along, rest);
   }
 }

@@ -2,16 +2,23 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+from contextvars import ContextVar, copy_context
+from itertools import islice
+from typing import Any, TypeVar
 
+from joblib import cpu_count
 from tqdm import tqdm
 
 from stanglm.common.stopping import stop_if_asked
 
-BLOCK_CELLS = 1_000_000
+Result = TypeVar("Result")
+
+BLOCK_CELLS, THREAD_CELLS = 1_000_000, 250_000
+MOST_THREADS = 8
 _CLOCK: ContextVar["tqdm[Any] | None"] = ContextVar("clock", default=None)
 
 
@@ -63,3 +70,23 @@ def tracked_blocks(count: int, width: int, label: str) -> Iterator[slice]:
         for block in blocks(count, width):
             yield block
             bar.update(block.stop - block.start)
+
+
+def in_threads(
+    work: Callable[[slice], Result], count: int, width: int, label: str | None = None
+) -> Iterator[tuple[slice, Result]]:
+    """Each block with its `work`, in order. NumPy lets several run at once, if they are large."""
+    spans, pending = blocks(count, width, THREAD_CELLS), deque[tuple[slice, Future[Result]]]()
+    workers = min(cpu_count(), MOST_THREADS) if count * width > BLOCK_CELLS else 1
+    with (
+        progress_bar(count, label or "", None if label else False) as bar,
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        while True:
+            for span in islice(spans, 2 * workers - len(pending)):
+                pending.append((span, pool.submit(copy_context().run, work, span)))
+            if not pending:
+                return
+            span, future = pending.popleft()
+            yield span, future.result()
+            bar.update(span.stop - span.start)

@@ -21,6 +21,7 @@ class Settings:
     cores: int | None
     seed: int
     progress: bool | None
+    exact: bool = False  # whether the rows may not be folded
 
     @property
     def workers(self) -> int:
@@ -43,6 +44,7 @@ def checked_settings(
     cores: int | None,
     seed: int | None,
     progress: bool | None,
+    exact: bool = False,
 ) -> Settings:
     require_choice("method", method, METHODS)
     settings = Settings(
@@ -53,6 +55,7 @@ def checked_settings(
         None if cores is None else require_whole("cores", cores, 1),
         secrets.randbits(31) if seed is None else require_whole("seed", seed, 0),
         progress,
+        exact,
     )
     limits.require_within(limits.CHAINS, settings.chains, "The number of chains", "Use fewer.")
     limits.require_within(limits.WARMUP, settings.warmup or 0, "The warm-up", "Use a shorter one.")

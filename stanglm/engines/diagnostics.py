@@ -32,6 +32,7 @@ class Diagnostics(Viewed):
     min_ess: float
     saturated: int
     min_bfmi: float | None
+    folding_error: float
     problems: list[str]
     table: pd.DataFrame = field(compare=False)  # without the group effects
     repairable: bool  # whether a more careful run of this length could help
@@ -49,7 +50,8 @@ class Diagnostics(Viewed):
             "saturated": f"{self.saturated:,}",
         }
         energy = {} if self.min_bfmi is None else {"min_bfmi": f"{self.min_bfmi:.2f}"}
-        return View(facts | energy, notes=self.problems)
+        folding = {"folding_error": f"{self.folding_error:.4f}"} if self.folding_error else {}
+        return View(facts | energy | folding, notes=self.problems)
 
 
 def diagnose(run: Run, layout: Layout) -> Diagnostics:
@@ -96,6 +98,7 @@ def diagnose(run: Run, layout: Layout) -> Diagnostics:
         float(ess.min()),
         run.signals.saturated,
         run.signals.bfmi,
+        run.signals.folding_error,
         problems,
         main,
         repairable=bool(run.divergences or poor),

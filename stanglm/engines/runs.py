@@ -29,6 +29,8 @@ class Signals:
     bfmi: float | None = None  # the least of any chain
     modes: str = ""  # where they lie, if there are several
     unweighed: bool = False  # whether some mode could not be given its share of the draws
+    folding_error: float = 0.0
+    rows_kept: int = 0  # by a fold
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,11 @@ from stanglm.common.progress import blocks
 from stanglm.families.family import Eta, Family
 from stanglm.formula.observations import Response
 from stanglm.model.layout import Layout
+from stanglm.model.rest import Rest
 from stanglm.priors.distributions import Form
 from stanglm.priors.independent import Independent, Prior, PriorRow
 from stanglm.terms.columns import Columns
+from stanglm.terms.constant import Constant
 from stanglm.terms.groups import Groups
 from stanglm.terms.offset import offset_of
 from stanglm.terms.random_effects import RandomEffects
@@ -32,7 +34,7 @@ class Model:
     """Each parameter of the family is its link's inverse at the sum of its terms.
 
     The terms are on the distinct rows. The likelihood covers the rows of `response`: none for the
-    prior alone, some for a fold.
+    prior alone, some for a fold of a cross-validation.
     """
 
     family: Family
@@ -40,6 +42,7 @@ class Model:
     layout: Layout
     response: Response
     ties: Array | None = None  # from what each term's prior would be on alone, to what it is on
+    rest: Rest | None = None  # stands for the rows that `response` leaves out, if it is folded
 
     @property
     def n_patterns(self) -> int:
@@ -104,6 +107,10 @@ class Model:
     def learns_spread(self) -> bool:
         name = self.family.spread and self.family.spread.name
         return any(any(term.names) for term in self.terms if term.parameter == name)
+
+    @property
+    def spread_varies(self) -> bool:
+        return self.learns_spread and self.family.further[0].name in self.columns
 
     @cached_property
     def term_basis(self) -> Array:
@@ -181,7 +188,7 @@ class Model:
 
     def log_likelihood(self, point: Point) -> Array:
         """Without the terms that hold no parameter."""
-        total = np.zeros(len(point.scales))
+        total = self.rest.log_likelihood(point) if self.rest else np.zeros(len(point.scales))
         for terms, rows in self._row_blocks:
             for batch in blocks(len(total), len(rows), CACHED_CELLS):
                 eta = self.linear(Blocks(*[values[batch] for values in point]), terms)
@@ -215,6 +222,19 @@ class Model:
             span = self.layout.spans(term).coefficients
             coefficients[..., span] = term.link.forward(coefficients[..., span])
         return coefficients
+
+    def predictors_point(self, values: Array) -> Point:
+        """From reported values, as far as the linear predictors depend on them."""
+        point = self.layout.split(values.copy())._replace(coefficients=self.coefficients(values))
+        for constant in of_kind(self.terms, Constant):
+            scale = self.layout.part(point, constant).scales
+            scale[:] = np.log(scale) / constant.power
+        for term in self.groups:
+            effects = self.layout.part(point, term).effects
+            effects[:] = (term.prior.basis @ effects.reshape(-1, *term.shape)).reshape(
+                effects.shape
+            )
+        return point
 
     @cached_property
     def _row_blocks(self) -> list[tuple[list[Term], Response]]:

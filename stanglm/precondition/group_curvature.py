@@ -63,11 +63,17 @@ class Curvature(ABC):
 
 class GroupCurvature(Curvature):
     def __init__(
-        self, cells: Cells, Z: sparse.csr_array, weights: Weights, precisions: list[Array]
+        self,
+        cells: Cells,
+        Z: sparse.csr_array,
+        weights: Weights,
+        precisions: list[Array],
+        accuracy: float,
     ) -> None:
+        """A solve leaves the share `accuracy` of its squared residual."""
         self.Z, self.weights, random = Z, weights, of_kind(cells.model.random, Groups)
         super().__init__(random, precisions)
-        self.groups = random
+        self.groups, self.accuracy = random, accuracy
         n_apart = len({term.parameter for term in random}) if weights.between is None else 1
         self.is_linked = n_apart < len(random)
         self.own_blocks = [t.information(weights.own[cells.of(t.parameter)]) for t in random]
@@ -77,11 +83,10 @@ class GroupCurvature(Curvature):
         return sparse.csr_array(self.Z.T @ self.weights.times(self.Z))
 
     def solve(self, targets: Array) -> Array:
-        """Conjugate gradients on all columns at once, preconditioned by each group's own block."""
-        inverses = self._own_inverses
-        direction = self.times(inverses, targets)
+        """Conjugate gradients on all columns at once. Nested terms need one step."""
         if not self.is_linked:
-            return direction
+            return self.times(self._own_inverses, targets)
+        direction = self._nearly_solved(targets)
         solution, residual = np.zeros_like(targets), targets.copy()
         size = start = np.sum(residual * direction, axis=0) + 1e-300
         for _ in range(500):
@@ -89,12 +94,31 @@ class GroupCurvature(Curvature):
             length = size / (np.sum(direction * image, axis=0) + 1e-300)
             solution += length * direction
             residual -= length * image
-            improved = self.times(inverses, residual)
+            improved = self._nearly_solved(residual)
             size, previous = np.sum(residual * improved, axis=0), size + 1e-300
-            if (size < 1e-16 * start + 1e-200).all():
+            if (size < self.accuracy * start + 1e-200).all():
                 break
             direction = improved + size / previous * direction
         return solution
+
+    def _nearly_solved(self, targets: Array) -> Array:
+        """By the factors that `eliminated` stands for."""
+        solution = targets.copy()
+        for span, variance, link in self._factors[::-1]:
+            solution[span] = variance @ solution[span]
+            if link.nnz:
+                solution -= link.T @ solution[span]
+        for span, variance, link in self._factors:
+            if link.nnz:
+                solution[span] -= variance @ (link @ solution)
+        return solution
+
+    @cached_property
+    def _factors(self) -> list[tuple[slice, sparse.csr_array, sparse.csr_array]]:
+        pairs = zip(self.terms, self.conditional_precisions, strict=True)
+        return [
+            (span, _by_group(_inverse(own)), self.eliminated[1][span]) for (_, span), own in pairs
+        ]
 
     @cached_property
     def eliminated(self) -> tuple[list[Array], sparse.csr_array]:
@@ -120,9 +144,7 @@ class GroupCurvature(Curvature):
                 sparse.csr_array((link.data, link.indices, link.indptr), (q * n_groups, size))
             )
             if 0 < np.sum(np.diff(link.indptr) ** 2.0) < 50 * link.nnz:
-                place = np.arange(q * n_groups).reshape(q, n_groups).T
-                where = (np.repeat(place, q, axis=1).ravel(), np.tile(place, q).ravel())
-                variance = sparse.csr_array((_inverse(blocks[-1] + precision).ravel(), where))
+                variance = _by_group(_inverse(blocks[-1] + precision))
                 rest = sparse.csr_array(rest - link.T @ (variance @ link))
         return blocks[::-1], sparse.csr_array(sparse.vstack(links[::-1]))
 
@@ -144,3 +166,11 @@ class GroupCurvature(Curvature):
 
 def _inverse(blocks: Array) -> Array:
     return 1 / blocks if blocks.shape[-1] == 1 else np.linalg.inv(blocks)
+
+
+def _by_group(blocks: Array) -> sparse.csr_array:
+    """From (groups, q, q) to a matrix on a term's effects."""
+    n_groups, q, _ = blocks.shape
+    place = np.arange(q * n_groups).reshape(q, n_groups).T
+    where = np.repeat(place, q, axis=1).ravel(), np.tile(place, q).ravel()
+    return sparse.csr_array((blocks.ravel(), where))

@@ -67,7 +67,7 @@ class ModeSolver:
         self.hypers, self.model, self.rounding = hypers, hypers.model, BLUNT
         model, family, rows = hypers.model, hypers.model.family, hypers.model.observations
         self.cells, prior = Cells(model), model.coefficient_prior
-        self.spread_varies = model.learns_spread and family.further[0].name in model.columns
+        self.spread_varies = model.spread_varies
         self.tilts = marginal and self.spread_varies
         # The Jacobian of the logs of the gaps between cuts.
         self.barrier = float(marginal or model.has_default_cuts)
@@ -197,6 +197,8 @@ class ModeSolver:
         value = self.log_density(gamma, effects, hyper)
         tilt: Any = self.tilt(near) if near and self.tilts else 0.0
         pace, last = 1.0, np.zeros(len(self.X) - model.n_patterns)
+        is_normal = (model.coefficient_prior.normal | model.coefficient_prior.flat).all()
+        takes_one_step = model.family.is_quadratic and len(model.fixed) == 1 and is_normal
         for iteration in range(40 if self.tilts else 300):
             score, weights = self.cells.derivatives(self.eta(gamma, effects, hyper))
             score += tilt
@@ -204,7 +206,7 @@ class ModeSolver:
             gradient, precision = gradient + self.X.T @ score, precision + weights.gram(self.X)
             groups, effects_map, alone, gain = None, np.zeros((0, len(gamma))), effects, 0.0
             if precisions:
-                groups = self._curvature(weights, precisions)
+                groups = self._curvature(weights, precisions, tolerance)
                 pull = self.Z.T @ score - groups.times(precisions, effects)
                 cross = self.Z.T @ weights.times(self.X)
                 solved = groups.solve(np.column_stack([pull, cross]))
@@ -233,13 +235,16 @@ class ModeSolver:
             if rise <= 0:  # rounding error has taken over, so this step is the last
                 tolerance = np.inf
             (gamma, effects), value = trial, reached
+            if takes_one_step and groups and length == 1 and gain * 1e-13 < tolerance:
+                return replace(mode, gamma=gamma, effects=effects, log_density=value)
             tilt = self.tilt(mode) if self.tilts else tilt
         return mode
 
-    def _curvature(self, weights: Weights, precisions: list[Array]) -> Curvature:
+    def _curvature(self, weights: Weights, precisions: list[Array], tolerance: float) -> Curvature:
         count, groups = len(precisions) - len(self.model.groups), None
         if self.model.groups:
-            groups = GroupCurvature(self.cells, self.grouped, weights, precisions[count:])
+            accuracy = 1e-9 if 1e-3 < tolerance < np.inf else 1e-13
+            groups = GroupCurvature(self.cells, self.grouped, weights, precisions[count:], accuracy)
         if groups and not count:
             return groups
         return RidgeCurvature(self.cells, self.dense, weights, precisions, groups)

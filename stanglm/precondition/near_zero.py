@@ -28,7 +28,7 @@ def _funnelled(coordinates: Coordinates) -> Coordinates:
         coordinates.model.family,
         coordinates.model.observations,
     )
-    if not (len(rows) and model.learns_spread and family.further[0].name in model.columns):
+    if not (len(rows) and model.spread_varies):
         return coordinates
     places = np.r_[: len(coordinates.drift), model.layout.n_main + np.arange(model.n_dense)]
     if len(places) * len(rows) > MOST_CELLS:

@@ -14,6 +14,7 @@ from scipy import special
 from stanglm.common.arrays import Array
 from stanglm.common.progress import progress_bar
 from stanglm.common.settings import Settings, generator
+from stanglm.engines.numpy.collapsed import factor_steps, large_factors
 from stanglm.engines.numpy.latent_threshold import LatentThresholdStep
 from stanglm.engines.numpy.reporting import reported
 from stanglm.engines.numpy.shrunk_steps import BLOCK, LocalScales, ShrunkCoefficients
@@ -42,6 +43,7 @@ class Scheme:
     transitions: list[Transition]
     warmup: int
     calls: int  # of the density, in one pass through the transitions
+    is_on_points: bool = False  # whether its positions are unconstrained points
 
 
 def seconds_per_call(model: Model, chains: int) -> float:
@@ -59,13 +61,18 @@ def seconds_per_call(model: Model, chains: int) -> float:
 def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]:
     """Each run continues the chains of the last with more thinning, up to a bound."""
     model, rng = mixture.model, generator(settings.seed, settings.method)
-    if model.random or model.horseshoes:
+    if settings.method == "gibbs" and len(mixture.modes) == 1 and (large := large_factors(model)):
+        steps: list[Transition] = [*factor_steps(mixture.modes[0], large)]
+        scheme = Scheme("collapsed Gibbs, by factor", steps, 100, 1, is_on_points=True)
+    elif model.random or model.horseshoes:
         scheme = _group_scheme(mixture, settings.method)
     elif settings.method == "gibbs":
         scheme = _gibbs_scheme(mixture)
     else:
         scheme = _mh_scheme(mixture, rng)
     state = _dispersed_start(mixture, settings.chains, rng)
+    if scheme.is_on_points:
+        state.position = np.hstack(mixture.modes[0].point(state.position)[0])
     signals = Signals(modes=mixture.description, unweighed=bool(mixture.unreached))
     warmup = scheme.warmup if settings.warmup is None else settings.warmup
     with progress_bar(warmup, "Warming up", settings.progress) as bar:
@@ -80,7 +87,10 @@ def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]
         with progress_bar(settings.draws, "Sampling", settings.progress) as bar:
             positions = advance(state, scheme.transitions, settings.draws, thin, tick=bar.update)
         name = f"{scheme.name}, {warmup} warm-up" + f", thinned by {thin}" * (thin > 1)
-        values = mixture.convert(positions, partial(reported, model), rng)
+        if scheme.is_on_points:
+            values = np.array([reported(model, model.layout.split(chain)) for chain in positions])
+        else:
+            values = mixture.convert(positions, partial(reported, model), rng)
         yield Run(values, np.zeros(values.shape[:2], dtype=bool), name, None, signals)
         if thin >= most:
             return
@@ -158,6 +168,7 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
     count = rows.copies @ rows.trials
     if (
         model.family.stan_name != "bernoulli_probit"
+        or model.rest
         or not (prior.normal | prior.student_t).all()
         or not 0 < count < 20 * len(rows) + 1000
     ):

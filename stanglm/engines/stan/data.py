@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from stanglm.common.arrays import Array, consecutive
-from stanglm.common.moments import triangular_factor
 from stanglm.common.progress import blocks
 from stanglm.engines.stan.programs import general_program
+from stanglm.engines.stan.squares import quadratic, rotated
 from stanglm.model.statement import Model
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.priors.independent import Independent
@@ -52,6 +52,7 @@ def stan_data(coordinates: Coordinates) -> dict[str, Any]:
     return (
         data
         | _rows(coordinates)
+        | _rest(coordinates)
         | _approximation(coordinates)
         | _shrunk(coordinates)
         | _funnels(coordinates)
@@ -75,9 +76,9 @@ def _rows(coordinates: Coordinates) -> dict[str, Any]:
     data |= {"X": mean.X, "X_width": len(mean.reads), "known": mean.known}
     data |= {"reads": reads, "n_reads": len(reads)} | _sparse("Z", mean.Z)
     data |= _further(model, others, mean.Z[:0])
-    if family.is_quadratic and not (others or mean.Z.nnz) and len(y) > len(reads):
-        centre = np.pad(model.term_basis @ coordinates.mode, (0, model.n_dense))
-        tally[0, 2] += _rotate_to_few_rows(data, centre[mean.reads])
+    data |= _sparse("squares", sparse.csr_array((0, 0))) | {"squares_about": np.empty((0, 2))}
+    if family.is_quadratic and not others and len(y) > len(reads):
+        tally[0, 2] += _fewer_rows(coordinates, data, mean)
     data |= {"T": len(tally), "tally": tally[:, 1:], "cell": tally[:, 0].astype(int) + 1}
     return data | {"N": len(data["y"])}
 
@@ -126,21 +127,44 @@ def _design(term: Columns, pattern: Array) -> Array:
     return X
 
 
-def _rotate_to_few_rows(data: dict[str, Any], beta: Array) -> float:
-    """A sum of squares survives rotation, so as many rows as columns can stand for all.
+def _fewer_rows(coordinates: Coordinates, data: dict[str, Any], mean: _Predictor) -> float:
+    """Of a Gaussian with one sigma. Returns the part of its sum of squares that they leave out."""
+    model, size = coordinates.model, len(mean.reads)
+    if not mean.Z.nnz:
+        centre = np.pad(model.term_basis @ coordinates.mode, (0, model.n_dense))[mean.reads]
+        residual = data["y"] - mean.known - mean.X @ centre
+        R = rotated(data["weight"], mean.X, residual)
+        X = R[:size, :size]
+        data |= {"X": X, "y": R[:size, size], "known": -X @ centre, "weight": np.ones(size)}
+        data |= {"extra": np.zeros(size), "Z_start": data["Z_start"][: size + 1]}
+        return float(R[size, size] ** 2)
+    found = quadratic(
+        coordinates, mean.X, mean.reads, mean.Z, data["y"] - mean.known, data["weight"]
+    )
+    if found is None:
+        return 0
+    # One row of no weight stays, so that the family's own term for sigma is counted.
+    data |= dict.fromkeys(["y", "weight", "extra", "known"], np.zeros(1)) | {"X": mean.X[:1]}
+    data |= _sparse("Z", mean.Z[:1]) | _sparse("squares", found.matrix)
+    data["squares_about"] = np.column_stack([found.centre, found.slope])
+    return found.constant
 
-    Returns what is left of it.
-    """
-    X, size = data["X"], len(beta)
-    residual, R = data["y"] - data["known"] - X @ beta, np.empty((0, size + 1))
-    for span in blocks(len(X), size, cells=max(100_000, 4 * size**2)):
-        weighted = np.column_stack([X[span], residual[span]]) * np.sqrt(data["weight"][span, None])
-        R = triangular_factor(np.vstack([R, weighted]))
-    X = R[:size, :size]
-    data |= {"X": X, "y": R[:size, size], "known": -X @ beta, "weight": np.ones(size)}
-    data["extra"] = np.zeros(size)
-    data["Z_start"] = data["Z_start"][: size + 1]
-    return float(R[size, size] ** 2)
+
+def _rest(coordinates: Coordinates) -> dict[str, Any]:
+    """In terms of Stan's coefficients, and of its dense effects, which are turned."""
+    model, none = coordinates.model, np.empty((0, 0))
+    if not (rest := model.rest):
+        return {"n_axes": 0} | dict.fromkeys(["rest", "rest_beta", "rest_scale", "rest_u"], none)
+    of_effects = rest.axes.effects[:, : len(coordinates.pull_mode)].copy()
+    of_effects[:, : model.n_dense] = of_effects[:, : model.n_dense] @ coordinates.axes
+    inverse = linalg.block_diag(*(term.inverse_basis for term in model.fixed))
+    return {
+        "n_axes": len(rest.origin),
+        "rest": np.column_stack([rest.origin, rest.slope, rest.curvature]),
+        "rest_beta": rest.axes.coefficients @ inverse,
+        "rest_scale": rest.axes.scales,
+        "rest_u": of_effects,
+    }
 
 
 def _approximation(coordinates: Coordinates) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from stanglm.precondition.mixture import Mixture
 
 PROBES = 128
 DEEPEST = 10
+LONG_PATH = 2.0  # the least length, with many effects. Its draw lies about half way along
 STATISTICS = {  # ArviZ's names for the columns that come first in Stan's output
     "lp": "lp__",
     "acceptance_rate": "accept_stat__",
@@ -69,6 +70,10 @@ def plans(coordinates: Coordinates, rng: np.random.Generator) -> Iterator[Plan]:
         yield Plan(30, min(0.7 if coordinates.stretch.any() else 0.85, 1.7 * step), max_depth=2)
     elif 40 < size <= 400 and misfit < 0.03 * size and (coordinates.information or misfit < 2):
         yield Plan(40, min(0.45, 1.7 * step), max_depth=3)
+    elif size > 400 and misfit < 0.03 * size and coordinates.information:
+        # A start that is narrower than the posterior would gain too much energy ever to leave.
+        depth = math.ceil(math.log2(1 + LONG_PATH / (1.7 * step)))
+        yield Plan(40, 1.7 * step, max_depth=depth, init_radius=math.sqrt(3))
     else:
         yield Plan(100, step, 0.9 if coordinates.funnels else 0.8, lengthenings=max(slow, 1))
     yield Plan(400, step / 2, 0.9, "diag_e", init_radius=0.3, lengthenings=slow)

@@ -15,7 +15,8 @@ from stanglm.errors import InputError, SamplingWarning, listing, warn
 from stanglm.formula.design import Design
 from stanglm.formula.parsing import MEAN
 from stanglm.results.checking.held_out import linked
-from stanglm.results.checking.left_out import LeftOut, smoothed_weights
+from stanglm.results.checking.left_out import LeftOut
+from stanglm.results.checking.pareto import left_out_density
 from stanglm.results.estimates.predictor import Predictor
 from stanglm.results.estimates.summaries import ESTIMATES, estimates, require_mass
 from stanglm.results.posterior import Posterior
@@ -92,12 +93,9 @@ def elpd_of(posterior: Posterior, held_out: Array, in_sample: Array, unit: Array
 @np.errstate(invalid="ignore")  # elpd_of refuses a score that is no number
 def loo(posterior: Posterior) -> LOO:
     rows, place = posterior.design.response.merged()
-    scorer = LeftOut(posterior, rows, "loo()")
-    held_out, in_sample, pareto_k = np.empty((3, len(rows)))
-    for span, log_likelihood in scorer.blocks():
-        log_weights, pareto_k[span] = smoothed_weights(log_likelihood)
-        held_out[span] = log_mean_exp(log_weights + log_likelihood) - log_mean_exp(log_weights)
-        in_sample[span] = log_mean_exp(log_likelihood)
+    held_out, pareto_k, in_sample = LeftOut(posterior, rows, "loo()").each(
+        lambda _, each: np.array([*left_out_density(each), log_mean_exp(each)])
+    )
     result = elpd_of(posterior, held_out[place], in_sample[place], np.full(len(place), -1))
     k = pd.Series(pareto_k[place], index=result.elpd_i.index, name="pareto_k")
     limit = min(0.7, 1 - 1 / np.log10(len(posterior.flat)))

@@ -94,6 +94,7 @@ def check_against(fit: Fit, methods: Names, seed: int) -> CrossCheck[Fit]:
             method=method,
             chains=4,
             warmup=None,
+            exact=True,
             draws=FIRST_DRAWS[method],
             seed=int(rng.integers(2**31)),
         )

@@ -1,10 +1,8 @@
 """Each row left out in turn, by importance sampling."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from stanglm.common.arrays import Array
 from stanglm.common.settings import generator
@@ -28,28 +26,18 @@ class LeftOut:
             one = slice(span.start + i, span.start + i + 1)
             yield int(i), self.rows.take(one), self.unseen[:, one]
 
-    def blocks(self) -> Iterator[tuple[slice, Array]]:
-        """The log-likelihood, (rows, draws), with those effects integrated."""
+    def each(self, work: Callable[[slice, Array], Array]) -> Array:
+        """The (figures, rows) that `work` makes of each block's log-likelihood, (rows, draws), in
+        which those effects are integrated."""
         predictor = self.scorer.predictor
         rng = generator(0, "integration")  # one row takes a quadrature, which draws nothing
-        for span in predictor.blocks(len(self.rows), "Leaving out"):
+
+        def block(span: slice) -> Array:
             log_likelihood = np.ascontiguousarray(predictor.log_likelihood(self.rows.take(span)))
             for i, row, unseen in self.alone(span):
                 log_likelihood[i] = self.scorer.log_likelihood(row, unseen, rng)
-            yield span, log_likelihood
+            return work(span, log_likelihood)
 
-
-def smoothed_weights(log_likelihood: Array) -> tuple[Array, Array]:
-    """ArviZ's PSIS. Weights that are all but equal have no tail to fit, and are left alone.
-
-    So are those whose tail cannot be fitted, and their k is infinite.
-    """
-    log_weights, pareto_k = -log_likelihood, np.zeros(len(log_likelihood))
-    with np.errstate(all="ignore"):
-        for row in np.flatnonzero(np.ptp(log_likelihood, axis=1) > 1e-6):
-            pareto_k[row] = np.inf
-            with contextlib.suppress(ValueError):  # the largest weights are ties
-                smoothed, k = array_stats.psislw(log_likelihood[row])
-                if np.isfinite(k) and np.isfinite(smoothed).all():
-                    log_weights[row], pareto_k[row] = smoothed, k
-    return log_weights, pareto_k
+        return np.hstack(
+            [part for _, part in predictor.mapped(block, len(self.rows), "Leaving out")]
+        )

@@ -14,7 +14,8 @@ from stanglm.families.family import Eta, Family
 from stanglm.families.numerics import log1m_exp
 from stanglm.formula.observations import Response
 from stanglm.results.checking.held_out import HeldOut
-from stanglm.results.checking.left_out import LeftOut, smoothed_weights
+from stanglm.results.checking.left_out import LeftOut
+from stanglm.results.checking.pareto import smoothed
 from stanglm.results.posterior import Posterior
 
 CELLS, FEWEST_DRAWS = 2_000_000, 400  # many rows make do with some of the draws
@@ -49,18 +50,19 @@ def residuals(posterior: Posterior, seed: int) -> "pd.Series[float]":
 def _chances(posterior: Posterior, rows: Response) -> Array:
     """Given the other rows, the log chances of up to y, of above y, and of the row as it is."""
     left_out, family = LeftOut(posterior, rows, "residuals()"), posterior.model.family
-    found, unsure = np.empty((3, len(rows))), 0
-    for span, log_likelihood in left_out.blocks():
-        log_weights = special.log_softmax(-log_likelihood.clip(-1e300), axis=1)
-        uneven = EVEN * log_weights.shape[1] * np.exp(2 * log_weights).sum(axis=1) > 1
-        log_weights[uneven], pareto_k = smoothed_weights(log_likelihood[uneven])
-        unsure += rows.copies[span][uneven] @ (pareto_k > 0.7)
-        part = rows.take(span)
+
+    def block(span: slice, log_likelihood: Array) -> Array:
+        part, least = rows.take(span), log_likelihood.min(axis=1, keepdims=True)
+        weights, pareto_k = np.exp(np.fmin(least - log_likelihood, 0)), np.zeros(len(part))
+        uneven = EVEN * weights.shape[1] * np.square(weights).sum(axis=1) > weights.sum(axis=1) ** 2
+        weights[uneven], pareto_k[uneven] = smoothed(weights[uneven])
         each = _three(family, part, left_out.scorer.predictor.eta(part.pattern))
         for i, row, unseen in left_out.alone(span):
             each[..., [i]] = _over_the_population(left_out.scorer, row, unseen)
-        found[:, span] = np.einsum("ksn,ns->kn", each, special.softmax(log_weights, axis=1))
-    if unsure > 0.1 * rows.copies.sum():
+        return np.vstack([np.einsum("ksn,ns->kn", each, weights), pareto_k])
+
+    found, (pareto_k,) = np.split(left_out.each(block), [3])
+    if (unsure := rows.copies @ (pareto_k > 0.7)) > 0.1 * rows.copies.sum():
         warn(
             f"{unsure:,.0f} of {rows.copies.sum():,.0f} rows each sway the fit too far to be left "
             "out by weighting (Pareto k above 0.7), so their residuals are too near zero.",

@@ -128,10 +128,13 @@ class Averager:
         """For terms on one copy of the rows or more, with the levels of each in turn."""
         predictor = self.predictor(terms)
         shares = sparse.block_diag([self.rows.shares] * (len(total) // self.n_levels), format="csc")
-        for span in blocks(shares.shape[1], total.shape[1]):
+        values = predictor.mapped(
+            lambda span: predictor.value(span, self.quantity), shares.shape[1]
+        )
+        for span, value in values:
             block = shares[:, span].tocsr()
             touched = np.flatnonzero(np.diff(block.indptr))
-            total[touched] += block[touched] @ predictor.value(span, self.quantity)
+            total[touched] += block[touched] @ value
             tick(span.stop - span.start)
 
     def thinned(self, most: int, setting: pd.DataFrame) -> "Averager":

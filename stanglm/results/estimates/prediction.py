@@ -1,5 +1,6 @@
 """Predictions for the fitted rows or for new ones."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +78,12 @@ class _Prediction:
         most = self.model.family.moments(self.predictor.eta(slice(1000)))
         return orders_of_outcomes(self.model, terms, modes).clip(max=most)[self.pattern]
 
+    def each(self, work: Callable[[slice], Array], count: int) -> Iterator[tuple[slice, Array]]:
+        """Outcomes come from one stream, and so in turn."""
+        if self.kind != "outcome":
+            return self.predictor.mapped(work, count, "Predicting")
+        return ((span, work(span)) for span in self.predictor.blocks(count, "Predicting"))
+
     def draws(self, rows: Array) -> Array:
         """For these of the complete rows."""
         if self.kind == "outcome":
@@ -97,10 +104,13 @@ def predict(posterior: Posterior, request: Request, prob: float) -> pd.DataFrame
     width, count = prediction.quantity.width, len(posterior.flat)
     distinct = np.empty((len(first), width * len(ESTIMATES)))
     orders = prediction.orders()[first]
-    for span in prediction.predictor.blocks(len(first), "Predicting"):
+
+    def block(span: slice) -> Array:
         draws = prediction.draws(first[span]).reshape(-1, count)
-        found = estimates(draws, prob, orders[span].repeat(width))
-        distinct[span] = found.reshape(-1, distinct.shape[1])
+        return estimates(draws, prob, orders[span].repeat(width)).reshape(-1, distinct.shape[1])
+
+    for span, found in prediction.each(block, len(first)):
+        distinct[span] = found
     table = np.full((len(prediction.index), distinct.shape[1]), np.nan)
     table[prediction.complete] = distinct[place]
     index = prediction.quantity.index(prediction.index)
@@ -113,8 +123,9 @@ def predict_draws(posterior: Posterior, request: Request) -> Array:
     prediction = _Prediction(posterior, request)
     table = rows_by_draws(len(prediction.index), posterior, prediction.quantity.width)
     complete = np.flatnonzero(prediction.complete)
-    for span in prediction.predictor.blocks(len(complete), "Predicting"):
-        table[complete[span]] = prediction.draws(np.arange(span.start, span.stop))
+    each = prediction.each(lambda span: prediction.draws(np.r_[span]), len(complete))
+    for span, found in each:
+        table[complete[span]] = found
     if request.kind == "outcome" and (levels := posterior.model.family.levels):
         is_number = all(NUMBER.fullmatch(level) for level in levels)
         labels = np.array([*levels, np.nan], dtype=float if is_number else object)

@@ -3,13 +3,13 @@
 The arrays here are (rows, draws).
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from stanglm.common.arrays import Array
-from stanglm.common.progress import blocks, tracked_blocks
+from stanglm.common.progress import blocks, in_threads, tracked_blocks
 from stanglm.common.settings import generator
 from stanglm.errors import InputError, listing
 from stanglm.families.family import Eta
@@ -123,8 +123,16 @@ class Predictor:
         return self.family.log_likelihood(rows, self.eta(rows.pattern)).T
 
     def total_log_likelihood(self, rows: Response) -> Array:
-        parts = (rows.take(span) for span in self.blocks(len(rows), "Scoring"))
-        return sum((part.copies @ self.log_likelihood(part) for part in parts), np.zeros(1))
+        def block(span: slice) -> Array:
+            return np.asarray(rows.copies[span] @ self.log_likelihood(rows.take(span)))
+
+        return sum((part for _, part in self.mapped(block, len(rows), "Scoring")), np.zeros(1))
+
+    def mapped(
+        self, work: Callable[[slice], Array], count: int, label: str | None = None
+    ) -> Iterator[tuple[slice, Array]]:
+        """For work that draws nothing, and so may be done in any order."""
+        return in_threads(work, count, max(len(self.family.levels), 1) * self.n_draws, label)
 
     def blocks(self, count: int, label: str) -> Iterator[slice]:
         width = max(len(self.family.levels), 1)

@@ -49,13 +49,16 @@ def average_slope(averager: Averager, name: str) -> tuple[Array, Array]:
             f"The slope in {name!r} is infinite in some rows, as that of sqrt(x) is at 0. "
             "Give values=[a, b]."
         )
+    quantity = averager.quantity
     below, above = averager.predictor(first), averager.predictor(second)
     shares = sparse.csc_array(averager.rows.shares.multiply(1 / width))
     total = rows_by_draws(averager.n_levels, averager.posterior, averager.quantity.width, fill=0)
-    for span in below.blocks(len(x), "Averaging"):
-        total += shares[:, span] @ (
-            above.value(span, averager.quantity) - below.value(span, averager.quantity)
-        )
+
+    def change(span: slice) -> Array:
+        return np.asarray(above.value(span, quantity) - below.value(span, quantity))
+
+    for span, found in below.mapped(change, len(x), "Averaging"):
+        total += shares[:, span] @ found
     orders = [averager.orders(first)]
     for term, span in zip(first, consecutive(term.X.shape[1] for term in first), strict=True):
         if isinstance(term, Columns):
