@@ -8,6 +8,7 @@ import pandas as pd
 from stanglm.common.arrays import Array
 from stanglm.results.estimates import prediction
 from stanglm.results.estimates.effects import NO_EFFECT, effects
+from stanglm.results.estimates.lazy_prediction import predict_any
 from stanglm.results.estimates.means import means
 from stanglm.results.estimates.mle import mle
 from stanglm.results.estimates.question import Question
@@ -31,14 +32,14 @@ class Estimates(Fitted):
         prob: float = 0.95,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """Estimates for each row of `data`, or of the rows used.
+        """Estimates for each row of `data`, or of the rows used: lazy ones for a Dask frame.
 
         `kind` is "mean", "linear", a simulated "outcome", or a parameter such as "sigma". `groups`
         is "fitted", "zero", "marginal", or a list of the grouping factors to keep as fitted while
         the rest are integrated out. `new_groups="sample"` draws unseen groups from the population.
         """
         request = prediction.Request(data, kind, groups, new_groups, self._seed(seed))
-        return prediction.predict(self._posterior, request, prob)
+        return predict_any(self._posterior, request, prob)
 
     def predict_draws(
         self,

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from stanglm.common.settings import generator
@@ -91,7 +92,8 @@ class Plots(Estimates):
         """`means` along column `name`, above the data. A list of two columns gives a surface."""
         from stanglm.results.plots import curves, surface
 
-        question, rng = self._question(by, kind=kind, groups=groups), generator(self.seed, "plot")
+        question = replace(self._question(by, kind=kind, groups=groups), is_picture=True)
+        rng = generator(self.seed, "plot")
         if isinstance(name, list | tuple):
             return surface.plot(question, name, prob, rng, ax)
         return curves.plot(question, cast(str, name), prob, rng, ax)

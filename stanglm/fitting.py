@@ -1,21 +1,25 @@
 """`fit_glm` and `fit_map`: design, model, engine, results."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
+from stanglm.common.passes import is_partitioned
 from stanglm.common.progress import working
 from stanglm.common.settings import checked_settings
-from stanglm.engines.sampling import prepare, sample
+from stanglm.engines.sampling import prepare, require_foldable, sample, settled
 from stanglm.errors import DataWarning, InputError, SamplingWarning, listing, require_flags, warn
 from stanglm.families import FAMILIES, find_family
 from stanglm.families.family import Family
 from stanglm.formula.censoring import checked_limits
 from stanglm.formula.design import Design, build_design
 from stanglm.formula.frames import ResponseOptions, as_frame
+from stanglm.formula.survey import Partitions, surveyed
 from stanglm.glm_fit import GLMFit
 from stanglm.map_fit import MAPFit
-from stanglm.model.building import build_model
+from stanglm.model.all_rows import AllRows
+from stanglm.model.building import build_model, unfinished_model
 from stanglm.model.identification import confounded_scales, require_proper, undetermined
 from stanglm.model.stated_priors import PriorSpec
 from stanglm.precondition.coordinates import Coordinates
@@ -54,7 +58,7 @@ def fit_glm(
         formula: statsmodels syntax, plus `offset(x)`, smooths such as `s(x)` and group terms such
             as `(1 + x | g)`. In a list, each further one is for a parameter of the family:
             ["y ~ x", "sigma ~ z"].
-        data: A DataFrame, a dict of columns, or a frame with `to_pandas()`.
+        data: A pandas or Dask DataFrame, a dict of columns, or a frame with `to_pandas()`.
         prior: None for a weak prior scaled to the data; "uninformative"; "informative"; one
             distribution for every coefficient but the intercept; or a dict of them by name.
         family: For labels, "binomial", "ordinal" or "categorical". For counts, "poisson" or
@@ -83,14 +87,22 @@ def fit_glm(
     """
     require_flags(prior_only=prior_only, exact=exact, progress=progress or False)
     settings = checked_settings(method, chains, draws, warmup, cores, seed, progress, bool(exact))
-    frame, likelihood = as_frame(data), find_family(family, link)
+    likelihood = find_family(family, link)
     options = response_options(likelihood, trials, freq_weights, success, event, censor_at, se)
-    design = _design(formula, frame, likelihood, options, missing)
-    model = build_model(design, likelihood, prior, prior_only)
+    design, partitions, frame = _design(formula, data, likelihood, options, missing, progress)
+    moments, folder = None, None
+    if partitions and design.weights is not None:
+        require_foldable(unfinished_model(design, likelihood, prior_only), settings)
+        moments = (rows := AllRows(partitions, design, progress)).moments(likelihood)
+    model = build_model(design, likelihood, prior, prior_only, moments)
     settings.require_room(len(model.layout.names))
-    mixture = prepare(model, progress=progress)
-    sampled = sample(mixture, settings)
-    posterior = Posterior(design, model, sampled.run.values, frame)
+    if moments and not prior_only:
+        mixture, folder = settled(model, rows, settings)
+        design, model = folder.rows.design, replace(mixture.model)
+    else:
+        mixture = prepare(model, progress=progress)
+    sampled = sample(mixture, settings, folder)
+    posterior = Posterior(design, model, sampled.run.values, frame, partitions)
     notes = _warn_about_data(design, mixture.modes[0], posterior)
     if not sampled.diagnostics.ok:
         warn(" ".join(sampled.diagnostics.problems), SamplingWarning)
@@ -119,7 +131,12 @@ def fit_map(
 
     likelihood = find_family(family, link)
     options = response_options(likelihood, trials, freq_weights, success, event, censor_at, se)
-    design = _design(formula, as_frame(data), likelihood, options, missing)
+    design = _design(formula, data, likelihood, options, missing, None)[0]
+    if design.weights is not None:
+        raise InputError(
+            "fit_map needs the distinct rows in memory, and this Dask DataFrame has too many. Use "
+            "fit_glm: with so many rows the posterior's median is all but its mode."
+        )
     model = build_model(design, likelihood, prior, prior_only=False).without_jacobians()
     if model.layout.blocks.effects:
         raise InputError(
@@ -161,12 +178,22 @@ def response_options(
 
 
 def _design(
-    formula: object, frame: pd.DataFrame, family: Family, options: ResponseOptions, missing: str
-) -> Design:
-    design = build_design(formula, family.with_formulas, frame, options, missing)
+    formula: object,
+    data: object,
+    family: Family,
+    options: ResponseOptions,
+    missing: str,
+    progress: bool | None,
+) -> tuple[Design, Partitions | None, pd.DataFrame | None]:
+    """With the user's table: its partitions, if it has any, and itself, if it is in memory."""
+    further, partitions = family.with_formulas, None
+    if is_partitioned(data):
+        design, partitions, frame = surveyed(formula, further, data, options, missing, progress)
+    else:
+        design = build_design(formula, further, frame := as_frame(data), options, missing)
     if design.dropped:
         warn(" ".join(design.dropped), DataWarning)
-    return design
+    return design, partitions, frame
 
 
 def _warn_about_data(

@@ -34,7 +34,7 @@ class GLMFit(Plots, Viewed):
     @property
     def n_obs(self) -> int:
         """The number of rows used."""
-        return len(self._posterior.design.frame)
+        return self._posterior.design.n_rows
 
     @property
     def program(self) -> Program | None:

@@ -12,6 +12,8 @@ TERM_PAIRS = 20_000
 GROUP_TERM_COLUMNS = 12
 SMOOTH_SIZE = 200  # its k
 CATEGORIES = 101  # of a response
+HELD_ROWS = 50_000  # of a Dask DataFrame, in the memory of the process that fits it
+HELD_LEVELS = 500  # of by=, over such a frame
 GRID = 10_000  # combinations of the values that are set in every row
 CHAINS = 1_000
 WARMUP = 1_000_000

@@ -1,6 +1,6 @@
 """The means and cross-products of a design's columns, in a form that keeps their digits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +56,14 @@ class Moments:
     def pivot(self) -> int | None:
         """The first of the columns that add up to 1."""
         return None if self.constant is None else int(np.flatnonzero(self.constant)[0])
+
+    @classmethod
+    def merged(cls, parts: list["Moments"]) -> "Moments":
+        """Of the rows of them all."""
+        counts, means = np.array([p.count for p in parts]), np.array([p.mean for p in parts])
+        between, scale = column_moments(means, counts), max(counts.sum() - 1, 1)
+        within = (p.root * np.sqrt(max(p.count - 1, 1) / scale) for p in parts)
+        return replace(between, root=triangular_factor(np.vstack([between.root, *within])))
 
     def reach(self, level: float) -> tuple[Array, float]:
         """The least-squares coefficients for a constant `level`, and the size of what they miss."""

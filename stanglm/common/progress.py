@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -19,7 +19,6 @@ Result = TypeVar("Result")
 
 BLOCK_CELLS, THREAD_CELLS = 1_000_000, 250_000
 MOST_THREADS = 8
-_CLOCK: ContextVar["tqdm[Any] | None"] = ContextVar("clock", default=None)
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]
@@ -46,20 +45,25 @@ def progress_bar(total: int | None, label: str, show: bool | None = None) -> "tq
 
 @contextmanager
 def working(label: str, show: bool | None = None) -> Iterator[None]:
-    """Shows the time spent on work whose length is not known. Each call of `blocks` moves it on."""
-    with progress_bar(None, label, show) as clock:
-        token = _CLOCK.set(clock)
+    """Shows the time spent on work whose length is not known."""
+    with progress_bar(None, label, show) as clock, ThreadPoolExecutor(1) as pool:
+        done = threading.Event()
+
+        def tick() -> None:
+            while not done.wait(0.5):
+                clock.update()
+
         try:
+            if not clock.disable:
+                pool.submit(tick)
             yield
         finally:
-            _CLOCK.reset(token)
+            done.set()
 
 
 def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     """Slices over `count` items of `width` cells each."""
     size = max(1, cells // max(width, 1))
-    if (clock := _CLOCK.get()) is not None:
-        clock.update()
     for start in range(0, count, size):
         stop_if_asked()
         yield slice(start, min(start + size, count))

@@ -5,26 +5,31 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 
+from stanglm import limits
 from stanglm.common.arrays import Array
 from stanglm.common.progress import working
 from stanglm.common.settings import Settings, generator
 from stanglm.engines.diagnostics import Diagnostics, diagnose
 from stanglm.engines.numpy import schemes
 from stanglm.engines.runs import Run
+from stanglm.errors import InputError
+from stanglm.model.all_rows import AllRows
 from stanglm.model.identification import require_proper
 from stanglm.model.statement import Model
-from stanglm.precondition.fold import MEASURED, could_pay, folded, folding_error
+from stanglm.precondition.fold import MEASURED, Folder, could_pay, obstacle
 from stanglm.precondition.influence import require_fall
 from stanglm.precondition.mixture import Mixture, find_modes
+from stanglm.precondition.partitioned import PartitionFolder
 
 Attempts: TypeAlias = Generator[Run, None, None]
 
 MOST_ERROR = 0.01  # of a fold, in posterior sds. Monte Carlo error at 4,000 draws is 0.016
 AIMS = 0.005, 0.003  # for the first fold, and for a second that knows the first one's draws
+MOST_PASSES, SETTLED = 8, 1.5  # over partitions, until one moves the mode by fewer sds than this
 
 
 @dataclass(frozen=True)
@@ -45,35 +50,71 @@ def prepare(
     return mixture
 
 
-def sample(mixture: Mixture, settings: Settings) -> Sampled:
+def require_foldable(model: Model, settings: Settings) -> None:
+    """Of one whose rows are only a sample of those in the partitions."""
+    if settings.exact:
+        _refuse("exact=True rules that out")
+    if reason := obstacle(model) or _method_obstacle(model, settings):
+        _refuse(reason)
+
+
+def settled(model: Model, rows: AllRows, settings: Settings) -> tuple[Mixture, PartitionFolder]:
+    """The mode of all the rows, of which the model has a sample."""
+    require_foldable(model, settings)
+    mixture = prepare(model, progress=settings.progress)
+    folder = PartitionFolder(mixture.modes[0], generator(settings.seed, "folding"), rows)
+    for _ in range(MOST_PASSES):
+        before, mixture = (
+            folder.coordinates,
+            prepare(folder.resampled()[1], None, settings.progress),
+        )
+        folder.coordinates = mixture.modes[0]
+        if np.abs(np.hstack(folder.coordinates.offsets(before.centre))).max(initial=0) < SETTLED:
+            break
+    if mixture.description:
+        _refuse(f"a fold holds near one mode. {mixture.description}".removesuffix("."))
+    return mixture, folder
+
+
+def sample(mixture: Mixture, settings: Settings, over: PartitionFolder | None = None) -> Sampled:
     """With the rows folded where that pays. A run whose error is too large is never returned."""
     settings.require_room(mixture.size)
     model, engine, start = mixture.model, _engine(mixture.model, settings), time.perf_counter()
-    rng, draws = generator(settings.seed, "folding"), None
-    for aim in AIMS if _may_fold(mixture, settings) else ():
-        with working("Folding the rows", settings.progress):
-            if (coordinates := folded(mixture.modes[0], draws, aim, rng)) is None:
+    folder, draws = over or Folder(mixture.modes[0], generator(settings.seed, "folding")), None
+    is_allowed = not (settings.exact or mixture.description or _method_obstacle(model, settings))
+    show = False if over else settings.progress  # its passes show their own
+    for aim in AIMS if over or (is_allowed and could_pay(model)) else ():
+        with working("Folding the rows", show):
+            if (coordinates := folder.folded(draws, aim)) is None:
                 break
         run, diagnostics = _repaired(engine(Mixture([coordinates], []), settings), model)
         draws = run.values.reshape(-1, mixture.size)
-        with working("Checking the fold", settings.progress):
-            error = folding_error(model, coordinates.model, draws, rng)
+        with working("Checking the fold", show):
+            error = folder.error(coordinates.model, draws)
         if error < MOST_ERROR:
             kept = len(coordinates.model.response)
             run = replace(run, signals=replace(run.signals, folding_error=error, rows_kept=kept))
             diagnostics = replace(diagnostics, folding_error=error)
             return Sampled(run, diagnostics, settings, time.perf_counter() - start)
+    if over:
+        _refuse(f"that could move a mean by {error:.2g} sd, as rare events or small groups do")
     run, diagnostics = _repaired(engine(mixture, settings), model)
     return Sampled(run, diagnostics, settings, time.perf_counter() - start)
 
 
-def _may_fold(mixture: Mixture, settings: Settings) -> bool:
-    """A fold holds near one mode. The NumPy steps for groups need each group's own rows."""
-    model = mixture.model
-    has_rows_apart = settings.method != "nuts" and bool(model.random or model.horseshoes)
-    is_measurable = settings.chains * settings.draws >= MEASURED
-    is_allowed = not settings.exact and len(mixture.modes + mixture.unreached) == 1
-    return is_allowed and is_measurable and not has_rows_apart and could_pay(model)
+def _method_obstacle(model: Model, settings: Settings) -> str | None:
+    if settings.method != "nuts" and (model.random or model.horseshoes):
+        return 'under group terms, smooths or a horseshoe only method="nuts" takes a fold'
+    if settings.chains * settings.draws < MEASURED:
+        return f"a fold is checked at {MEASURED} draws, and there are fewer"
+    return None
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise InputError(
+        f"This Dask DataFrame has more than {limits.HELD_ROWS:,} distinct rows, so they must be "
+        f"folded, but {reason}. Change that, or fit as many rows as go into a pandas DataFrame."
+    )
 
 
 def _engine(model: Model, settings: Settings) -> Callable[[Mixture, Settings], Attempts]:

@@ -1,6 +1,6 @@
 """The checked rows of a fit, and new rows in the same form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Design:
     scope: Scope  # the distinct rows
     response: Response
     success: str | None
+    n_rows: int  # of the data that were used, which `frame` may only stand for
+    weights: Array | None = None  # how many of those each row stands for, if it is a sample
 
     @property
     def state(self) -> dict[str, Any]:
@@ -56,6 +58,14 @@ class Design:
             if len(only) == 1
         ]
 
+    def on(self, frame: pd.DataFrame, weights: Array | None = None) -> "Design":
+        """For other clean rows of the same data, with all that was learnt."""
+        places = np.arange(len(frame))
+        found = assemble_design(
+            self.formula, self.options, frame, places, self.dropped, self.state, weights
+        )
+        return replace(found, n_rows=self.n_rows)
+
     def new_frame(self, data: object, names: list[str]) -> pd.DataFrame:
         frame = frames.as_frame(data)
         if not len(frame):
@@ -76,18 +86,23 @@ class Design:
 def build_design(
     formula: object, further: list[str], frame: pd.DataFrame, options: ResponseOptions, missing: str
 ) -> Design:
+    parsed = formula_for(formula, further, frame, options, missing)
+    clean = frames.clean_frame(frame, parsed, options)
+    usable, absences = frames.usable_rows(clean, options, missing)
+    dropped = absences.sentences()
+    refuse_successes_without_trials(clean, parsed, options)
+    used = clean if usable.all() else clean[usable]
+    return assemble_design(parsed, options, used, np.flatnonzero(usable), dropped, {})
+
+
+def formula_for(
+    formula: object, further: list[str], frame: pd.DataFrame, options: ResponseOptions, missing: str
+) -> Formula:
     require_choice("missing", missing, ("drop", "raise"))
     in_index = [name for name in frame.index.names if isinstance(name, str)]
     if options.se is not None:
         formula = censoring.with_known_errors(formula, require_column(options.se, frame.columns))
-    parsed = parse_formula(formula, dict.fromkeys([*frame.columns, *in_index]), further)
-    clean = frames.clean_frame(frame, parsed, options)
-    usable, dropped = frames.usable_rows(clean, options, missing)
-    _refuse_successes_without_trials(clean, parsed, options)
-    used = clean if usable.all() else clean[usable]
-    if options.se is not None:
-        censoring.require_errors(options.se, used[options.se].to_numpy())
-    return assemble_design(parsed, options, used, np.flatnonzero(usable), dropped, {})
+    return parse_formula(formula, dict.fromkeys([*frame.columns, *in_index]), further)
 
 
 def assemble_design(
@@ -97,19 +112,34 @@ def assemble_design(
     positions: Array,
     dropped: list[str],
     state: dict[str, Any],
+    stands_for: Array | None = None,
 ) -> Design:
     """The design of clean rows. A saved fit brings its `state`, and so learns nothing again."""
+    if options.se is not None:
+        censoring.require_errors(options.se, frame[options.se].to_numpy())
     trials, copies = trials_and_copies(frame, options)
+    copies = copies if stands_for is None else copies * stands_for
     weights = trials * copies
     y, success = response_values(formula.response, Scope(frame, state, weights), options)
     distinct, pattern = frames.distinct_frame(frame[formula.predictor_columns()])
     scope = Scope(distinct, state, np.bincount(pattern, weights), binary=success is not None)
     censored = censoring.censored_sides(formula.response.code, y, frame, options)
     response = Response(pattern, y, trials, copies, censored)
-    return Design(formula, options, frame, positions, dropped, scope, response, success)
+    return Design(
+        formula,
+        options,
+        frame,
+        positions,
+        dropped,
+        scope,
+        response,
+        success,
+        len(frame),
+        stands_for,
+    )
 
 
-def _refuse_successes_without_trials(
+def refuse_successes_without_trials(
     frame: pd.DataFrame, formula: Formula, options: ResponseOptions
 ) -> None:
     """A row of zero trials is dropped, which must not hide that it claims successes."""

@@ -41,6 +41,7 @@ class Scope:
     grouping: str | None = None  # of the group term that this place is in
     centres_splines: bool = True
     checks_finite: bool = True
+    averages: dict[str, Array] | None = None  # receives the sums behind each centre and scale
 
     def at(self, *steps: object) -> "Scope":
         return replace(self, place="/".join(map(str, (self.place, *steps))))
@@ -172,13 +173,19 @@ class Scope:
 
     def _center(self, key: str, x: Any) -> Array:
         column = self._column(x)
-        mean = self.learn(self.place, lambda: np.average(column, weights=self.weights))
-        return column - float(mean)
+        return column - self._average(column)
 
     def _scale(self, key: str, x: Any, ddof: float = 0) -> Array:
-        centred, weights = self.at("mean")._center(key, x), np.asarray(self.weights)
-        variance = self.learn(self.place, lambda: weights @ centred**2 / (weights.sum() - ddof))
-        return centred / float(np.sqrt(variance))
+        centred = self.at("mean")._center(key, x)
+        return centred / float(np.sqrt(self._average(centred**2, ddof)))
+
+    def _average(self, values: Array, ddof: float = 0) -> float:
+        weights = np.asarray(self.weights)
+        if self.averages is not None:
+            self.averages[self.place] = np.array([weights @ values, weights.sum(), ddof])
+        return float(
+            self.learn(self.place, lambda: np.sum(weights * values) / (weights.sum() - ddof))
+        )
 
     def _bs(self, key: str, x: Any, *args: Any, **options: Any) -> Array:
         column, weights = self._column(x), np.asarray(self.weights)

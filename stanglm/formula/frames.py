@@ -1,13 +1,15 @@
 """The user's table, cut down to the model's columns and complete rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stanglm.common.arrays import Array, distinct_rows
+from stanglm.common.passes import is_partitioned
 from stanglm.errors import InputError, listing
 from stanglm.formula import cleaning
 from stanglm.formula.names import require_column
@@ -39,6 +41,8 @@ def as_frame(data: object) -> pd.DataFrame:
             data = pd.DataFrame([dict(data)] if one_row else dict(data))
         except (ValueError, TypeError) as error:
             raise InputError(f"data must hold columns of one length: {error}.") from None
+    elif is_partitioned(data):
+        raise InputError("This call takes no Dask DataFrame. Give it some rows, as data.head().")
     elif hasattr(data, "to_pandas"):
         data = data.to_pandas()
     if not isinstance(data, pd.DataFrame):
@@ -61,8 +65,7 @@ def column_of(frame: pd.DataFrame, name: object) -> "pd.Series[Any]":
 def clean_frame(frame: pd.DataFrame, formula: Formula, options: ResponseOptions) -> pd.DataFrame:
     """Each column that the model uses, in the form that its use calls for."""
     response = formula.response
-    counts = [require_column(name, frame.columns) for name in options.count_columns]
-    event = [require_column(options.event, frame.columns)] if options.event is not None else []
+    counts, names = options.count_columns, model_columns(frame.columns, formula, options)
     outcome = response.columns[0] if response.is_column else None
     is_labelled = options.categories or (options.binomial and options.trials is None)
     computed = [e for e in (response, *formula.groupers) if not e.is_column]
@@ -84,7 +87,6 @@ def clean_frame(frame: pd.DataFrame, formula: Formula, options: ResponseOptions)
             cleaning.as_tidy_labels(name, column) if name in tidied else cleaning.as_labels(column)
         )
 
-    names = dict.fromkeys([*response.columns, *formula.predictor_columns(), *counts, *event])
     return pd.DataFrame({name: clean(name) for name in names}, index=frame.index, copy=False)
 
 
@@ -101,29 +103,62 @@ def clean_like(frame: pd.DataFrame, fitted: pd.DataFrame, names: Iterable[str]) 
     return pd.DataFrame({name: clean(name) for name in names}, index=frame.index, copy=False)
 
 
+class Absences(NamedTuple):
+    """Among so many rows, those that cannot be used."""
+
+    total: int
+    incomplete: int
+    empty: int  # of trials or weight
+    culprits: tuple[str, ...]
+
+    @classmethod
+    def merged(cls, parts: list["Absences"]) -> "Absences":
+        totals, incomplete, empty, culprits = zip(*parts, strict=True)
+        return cls(sum(totals), sum(incomplete), sum(empty), tuple(dict.fromkeys(chain(*culprits))))
+
+    @property
+    def usable(self) -> int:
+        return self.total - self.incomplete - self.empty
+
+    def sentences(self) -> list[str]:
+        """What to say of them, if any row is left."""
+        reasons = {
+            f"missing values in {listing(self.culprits)}": self.incomplete,
+            "zero trials or weight": self.empty,
+        }
+        dropped = [
+            f"Dropped {count:,} of {self.total:,} rows with {reason}."
+            for reason, count in reasons.items()
+            if count
+        ]
+        if not self.usable:
+            raise InputError(" ".join(["The data has no row to fit.", *dropped]))
+        return dropped
+
+
 def usable_rows(
     frame: pd.DataFrame, options: ResponseOptions, missing: str
-) -> tuple[Array, list[str]]:
-    """Which rows are complete and count for something, and what to say of the others."""
+) -> tuple[Array, Absences]:
+    """Which rows are complete and count for something."""
     absent = frame.isna()
     incomplete = absent.any(axis=1).to_numpy()
-    culprits = listing(frame.columns[absent.any().to_numpy()])
+    culprits = tuple(frame.columns[absent.any().to_numpy()])
     if incomplete.any() and missing == "raise":
         raise InputError(
-            f"Values of {culprits} are missing in {incomplete.sum():,} rows, at index "
+            f"Values of {listing(culprits)} are missing in {incomplete.sum():,} rows, at index "
             f'{listing(frame.index[incomplete])}. Fill them in, or use missing="drop".'
         )
     empty = (frame[options.count_columns] == 0).any(axis=1).to_numpy() & ~incomplete
-    reasons = {f"missing values in {culprits}": incomplete, "zero trials or weight": empty}
-    dropped = [
-        f"Dropped {rows.sum():,} of {len(frame):,} rows with {reason}."
-        for reason, rows in reasons.items()
-        if rows.any()
-    ]
-    usable = ~(incomplete | empty)
-    if not usable.any():
-        raise InputError(" ".join(["The data has no row to fit.", *dropped]))
-    return usable, dropped
+    absences = Absences(len(frame), int(incomplete.sum()), int(empty.sum()), culprits)
+    return ~(incomplete | empty), absences
+
+
+def model_columns(
+    columns: Collection[str], formula: Formula, options: ResponseOptions
+) -> list[str]:
+    named = [*options.count_columns, *[options.event] * (options.event is not None)]
+    others = [require_column(name, columns) for name in named]
+    return list(dict.fromkeys([*formula.response.columns, *formula.predictor_columns(), *others]))
 
 
 def require_counts(name: str, values: Array, remedy: str = "") -> Array:

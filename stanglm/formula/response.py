@@ -48,7 +48,9 @@ def response_values(
     if options.categories or (options.binomial and options.trials is None):
         labels = value.labels if isinstance(value, Factor) else as_labels(value)
         if not options.categories:
-            return _binary(expression.code, labels.remove_unused_categories(), options.success)
+            seen = scope.learn("outcomes", labels.remove_unused_categories().categories.tolist)
+            labels = with_levels(expression.code, labels, seen)
+            return _binary(expression.code, labels, options.success)
         levels = scope.learn(LEVELS, lambda: _levels(expression, labels, options))
         return with_levels(expression.code, labels, levels).codes.astype(float), None
     if isinstance(value, Factor):

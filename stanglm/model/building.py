@@ -1,9 +1,10 @@
 """The model of a design: its terms, and the prior of each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+from stanglm.common.moments import Moments
 from stanglm.families.censored import Censored
 from stanglm.families.family import Family
 from stanglm.formula.design import Design
@@ -22,8 +23,18 @@ from stanglm.terms.scalar import Scalar
 from stanglm.terms.shrinkage import Shrinkage
 
 
-def build_model(design: Design, family: Family, prior: PriorSpec, prior_only: bool) -> Model:
+def build_model(
+    design: Design,
+    family: Family,
+    prior: PriorSpec,
+    prior_only: bool,
+    moments: Mapping[str, Moments] | None = None,
+) -> Model:
+    """`moments` are those of each parameter's columns, where the design's rows are a sample."""
     model = unfinished_model(design, family, prior_only, carried_names(prior))
+    if moments:
+        known = {t: replace(t, moments=moments[name]) for name, t in model.columns.items()}
+        model = replace(model, terms=tuple(known.get(cast(Columns, t), t) for t in model.terms))
     prior = for_design(prior, design, model)
     model = with_horseshoes(model, horseshoe_members(prior, model))
     stated, rows = stated_by_name(prior, model), design.response

@@ -1,7 +1,9 @@
 """The terms of a formula under a family, on any rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from stanglm.families.family import Family
 from stanglm.formula.evaluation import Scope
@@ -24,6 +26,15 @@ def terms_on(formula: Formula, scope: Scope, family: Family) -> Iterator[Term]:
                 yield from _for_each_level(term, family)
             else:
                 yield term.without(1) if has_cuts_instead and isinstance(term, Columns) else term
+
+
+def moved_terms(
+    terms: Iterable[Term], formula: Formula, scope: Scope, family: Family
+) -> list[Term]:
+    """With their priors, on the rows of `scope`."""
+    new = {term.label: term for term in terms_on(formula, scope, family)}
+    first = np.zeros(len(scope.frame), dtype=int)
+    return [t.moved_to(new[t.label]) if t.label in new else t.take(first) for t in terms]
 
 
 def _for_each_level(term: Term, family: Family) -> Iterator[Term]:

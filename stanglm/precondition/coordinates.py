@@ -1,7 +1,8 @@
 """Coordinates in which the posterior is close to standard normal. The change is exact."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -81,6 +82,12 @@ class Coordinates:
     def links(self) -> list[sparse.csr_array]:
         """Each term's rows of `coupling`."""
         return [self.coupling[self.model.layout.spans(term).effects] for term in self.model.random]
+
+    def of_model(self, model: Model) -> "Coordinates":
+        """For one with the same parameters and about the same posterior."""
+        hypers = copy(self.hypers)
+        hypers.model = model
+        return replace(self, hypers=hypers)
 
     def split(self, position: Array) -> tuple[Array, Array, Array]:
         start, stop = len(self.drift), self.model.layout.n_main

@@ -91,6 +91,13 @@ class Expansion:
             self._add(found, own, some.copies, derivatives)
         return found
 
+    def scores(self, terms: Sequence[Term], rows: Response) -> sparse.csr_array:
+        """(rows, variables): the slope of one copy of each row."""
+        with np.errstate(all="ignore"):
+            slopes = self._by_row(list(terms), rows)[0][0]
+        each = (X * slopes[k][:, None] for _, k, X in self._designs(terms))
+        return sparse.hstack([*map(sparse.csr_array, each)], "csr")
+
     def rest(self, whole: Sums, kept: Sums) -> Rest:
         """What the kept rows lack of the whole's quadratic."""
         curvature, vectors = np.linalg.eigh(whole.curvature - kept.curvature, "U")
@@ -115,14 +122,15 @@ class Expansion:
         sizes = np.sqrt(np.einsum("sn,sn->n", left, left) / len(left)) * rows.copies
         return (slopes, bends), np.where(np.isnan(sizes), np.inf, sizes)
 
+    def _designs(self, terms: Sequence[Term]) -> list[tuple[slice, int, Any]]:
+        """For each part: its variables, its predictor, and the matrix from those to that."""
+        pairs = ((part, terms[part.number]) for part in self.parts)
+        return [(p.span, self.model.family.place(t.parameter), _design(t, p)) for p, t in pairs]
+
     def _add(self, sums: Sums, terms: list[Term], copies: Array, derivatives: Derivatives) -> None:
         """To the slope, and to the curvature's upper triangle."""
         slopes, bends = derivatives
-        each = [
-            (part.span, self.model.family.place(term.parameter), _design(term, part))
-            for part in self.parts
-            for term in [terms[part.number]]
-        ]
+        each = self._designs(terms)
         for span, k, X in each:
             sums.slope[span] += (copies * slopes[k]) @ X
         for (first, a, X), (second, b, Z) in combinations_with_replacement(each, 2):

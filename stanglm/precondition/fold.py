@@ -8,16 +8,16 @@ The error is the sd of the exact log-likelihood less the folded one, over the po
 order a mean moves by its covariance with that difference, and so by at most so many of its own sds.
 """
 
-from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from stanglm.common.arrays import Array
 from stanglm.model.statement import Model
 from stanglm.precondition.coordinates import Coordinates
-from stanglm.precondition.expansion import Expansion
-from stanglm.terms.term import Blocks
+from stanglm.precondition.expansion import Expansion, Sums
+from stanglm.terms.term import Blocks, Point
 
 FEWEST_ROWS, FEWEST_KEPT = 2000, 100
 MOST_VARIABLES, MOST_PREDICTORS = 1500, 25
@@ -26,17 +26,31 @@ MEASURED = 64  # draws
 ROW_COST = 40  # of a gradient, in products, beside those with its columns
 
 
+class Scan(NamedTuple):
+    """What folding needs of all the rows."""
+
+    expansion: Expansion
+    whole: Sums
+    trials: Point
+    exact: Array  # the log-likelihood at those
+    pool: Model  # the rows to choose from, with weights if they are not all
+    remainders: Array  # of the pool's observations
+
+
+def obstacle(model: Model) -> str | None:
+    """To folding, however many the rows."""
+    if (size := len(model.layout.names) - len(model.shrunk)) > MOST_VARIABLES:
+        return f"it has {size:,} parameters or more, and a fold holds {MOST_VARIABLES:,}"
+    if len(model.family.parameters) > MOST_PREDICTORS:
+        return f"its outcome has more than {MOST_PREDICTORS} levels"
+    return None
+
+
 def could_pay(model: Model) -> bool:
     """A Gaussian with one sigma needs none: Stan is given its sum of squares, exactly."""
     is_summed = model.family.is_quadratic and len(model.columns) == 1
-    size = len(model.layout.names) - len(model.shrunk)
-    return (
-        len(model.observations) >= FEWEST_ROWS
-        and not is_summed
-        and size <= MOST_VARIABLES
-        and len(model.family.parameters) <= MOST_PREDICTORS
-        and _most_kept(model) >= FEWEST_KEPT
-    )
+    is_long = len(model.observations) >= FEWEST_ROWS and _most_kept(model) >= FEWEST_KEPT
+    return is_long and not is_summed and not obstacle(model)
 
 
 def _most_kept(model: Model) -> float:
@@ -46,48 +60,72 @@ def _most_kept(model: Model) -> float:
     return patterns / 2 - (len(model.layout.names) - len(model.shrunk)) ** 2 / each
 
 
-@np.errstate(all="ignore")
-def folded(
-    coordinates: Coordinates, draws: Array | None, error: float, rng: np.random.Generator
-) -> Coordinates | None:
-    """The same coordinates, for a model of as few rows as keep within `error`, if that pays.
+@dataclass
+class Folder:
+    """For a model whose rows are all in memory."""
 
-    It is judged at some of the `draws` or, before there are any, in the normal approximation.
-    """
-    model, rows = coordinates.model, coordinates.model.observations
-    if draws is None:
-        points = coordinates.point(rng.standard_normal((2 * PROBES, coordinates.size)))[0]
-    else:
-        points = model.predictors_point(_far_and_near(draws, 2 * PROBES, rng)[0])
-    probes, trials = (Blocks(*(block[start::2] for block in points)) for start in (0, 1))
-    expansion = Expansion.of(model, coordinates.centre, probes)
-    whole, exact = expansion.sums(model.observed, rows), model.log_likelihood(trials)
-    eta = model.linear(coordinates.centre, model.observed)[0][0]
-    order = np.argsort(
-        eta + 1e3 * (rows.y > np.median(rows.y))
-    )  # like rows stand in for each other
-    count, sizes = float(FEWEST_KEPT), whole.remainders[order]
-    while count <= _most_kept(model):
-        taken, weights = _systematic(sizes, count, rng)
-        part = _of_rows(model, order[taken], weights)
-        part = replace(
-            part, rest=expansion.rest(whole, expansion.sums(part.observed, part.response))
+    coordinates: Coordinates
+    rng: np.random.Generator
+
+    @np.errstate(all="ignore")
+    def folded(self, draws: Array | None, error: float) -> Coordinates | None:
+        """The same coordinates, for a model of as few rows as keep within `error`, if that pays.
+
+        It is judged at some of the `draws` or, before there are any, in the normal approximation.
+        """
+        scan = self.scan(draws)
+        rows, eta = (
+            scan.pool.observations,
+            scan.pool.linear(scan.expansion.centre, scan.pool.observed),
         )
-        if (found := np.std(exact - part.log_likelihood(trials), ddof=1)) <= error:
-            hypers = copy(coordinates.hypers)
-            hypers.model = part
-            return replace(coordinates, hypers=hypers)
-        count *= np.clip(np.nan_to_num(found / error), 1.4, 4)
-    return None
+        order = np.argsort(eta[0][0] + 1e3 * (rows.y > np.median(rows.y)))  # like rows together
+        count, sizes = float(FEWEST_KEPT), scan.remainders[order]
+        while count <= _most_kept(scan.pool):
+            taken, weights = _systematic(sizes, count, self.rng)
+            part = with_rest(scan, _of_rows(scan.pool, order[taken], weights))
+            if (found := np.std(scan.exact - part.log_likelihood(scan.trials), ddof=1)) <= error:
+                return self.coordinates.of_model(part)
+            count *= np.clip(np.nan_to_num(found / error), 1.4, 4)
+        return self.unfolded(scan)
+
+    @np.errstate(all="ignore")
+    def error(self, part: Model, draws: Array) -> float:
+        """On all rows, at some of the draws."""
+        some, weights = _far_and_near(draws, MEASURED, self.rng)
+        point = part.predictors_point(some)
+        differences = self.log_likelihood(point) - part.log_likelihood(point)
+        return float(np.sqrt(np.cov(differences, aweights=weights)))
+
+    def reach(self, draws: Array | None) -> tuple[Expansion, Point]:
+        """An expansion for the posterior's range, and further points to try it at."""
+        coordinates, model = self.coordinates, self.coordinates.model
+        if draws is None:
+            points = coordinates.point(self.rng.standard_normal((2 * PROBES, coordinates.size)))[0]
+        else:
+            points = model.predictors_point(_far_and_near(draws, 2 * PROBES, self.rng)[0])
+        probes, trials = (Blocks(*(block[start::2] for block in points)) for start in (0, 1))
+        return Expansion.of(model, coordinates.centre, probes), trials
+
+    def scan(self, draws: Array | None) -> Scan:
+        return scan_of(self.coordinates.model, *self.reach(draws))
+
+    def log_likelihood(self, point: Point) -> Array:
+        return self.coordinates.model.log_likelihood(point)
+
+    def unfolded(self, scan: Scan) -> Coordinates | None:
+        """What is left to try when no sample of the pool will do."""
+        return None
 
 
 @np.errstate(all="ignore")
-def folding_error(model: Model, part: Model, draws: Array, rng: np.random.Generator) -> float:
-    """On all rows, at some of the draws."""
-    some, weights = _far_and_near(draws, MEASURED, rng)
-    point = model.predictors_point(some)
-    differences = model.log_likelihood(point) - part.log_likelihood(point)
-    return float(np.sqrt(np.cov(differences, aweights=weights)))
+def scan_of(model: Model, expansion: Expansion, trials: Point) -> Scan:
+    whole = expansion.sums(model.observed, model.observations)
+    return Scan(expansion, whole, trials, model.log_likelihood(trials), model, whole.remainders)
+
+
+def with_rest(scan: Scan, part: Model) -> Model:
+    kept = scan.expansion.sums(part.observed, part.observations)
+    return replace(part, rest=scan.expansion.rest(scan.whole, kept))
 
 
 def _far_and_near(draws: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:

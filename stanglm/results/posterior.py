@@ -13,6 +13,7 @@ from stanglm.errors import InputError
 from stanglm.formula.design import Design
 from stanglm.formula.frames import column_of
 from stanglm.formula.names import column_hint, name_for, require_column
+from stanglm.formula.survey import Partitions
 from stanglm.model.statement import Model
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -25,9 +26,10 @@ class Posterior:
     values: Array  # (chains, draws, parameters)
     # The user's table, for columns that the model does not use. It is never saved or pickled.
     source: pd.DataFrame | None = None
+    partitions: Partitions | None = None  # likewise, if it is a Dask DataFrame
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "source": None}
+        return {**vars(self), "source": None, "partitions": None}
 
     @property
     def flat(self) -> Array:
@@ -50,12 +52,17 @@ class Posterior:
     def column_name(self, name: object) -> str:
         """As the data spell it."""
         table = self.design.frame if self.source is None else self.source
-        return name_for(name, table.columns) or require_column(name, [str(name)])
+        columns = [*map(str, (self.partitions.table if self.partitions else table).columns)]
+        return name_for(name, columns) or require_column(name, [str(name)])
 
     def fitted_column(self, name: str) -> "pd.Series[Any]":
         """Any column of the data, on the rows that were fitted."""
         if isinstance(name, str) and name in self.design.frame:
             return self.design.frame[name]
+        if self.source is None and self.partitions:
+            raise InputError(
+                f"Of a large Dask DataFrame this call has the model's columns, and no {name!r}."
+            )
         if self.source is None:
             raise InputError(
                 f"A saved or pickled fit holds only the model's columns, and {name!r} is not one "
@@ -76,6 +83,14 @@ class Posterior:
     def require_data(self, call: str) -> None:
         if self.prior_only:
             raise InputError(f"{call} needs a posterior, and this fit has prior_only=True.")
+
+    def require_rows(self, call: str) -> None:
+        if self.design.weights is not None:
+            raise InputError(
+                f"{call} needs every row in memory, and this fit holds a sample of a Dask "
+                "DataFrame. Call it on a fit to some of the rows, as to data.sample(frac=0.01)"
+                ".compute()."
+            )
 
     def require_draws(self, call: str, least: int = 100) -> None:
         if (count := len(self.flat)) < least:

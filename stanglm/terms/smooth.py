@@ -72,6 +72,9 @@ class Smooth(Ridge):
             f"{self.prefix}sd({self.written})": self.names.scales,
         }
 
+    def moved_to(self, new: Self) -> Self:
+        return replace(new, prior=self.prior)
+
     def with_prior(self, stated: Mapping[str, Any], source: str, reference: Reference) -> Self:
         """The default is high near zero, for a straight line, and wide: a curve with many turns
         needs an sd of many times its height."""

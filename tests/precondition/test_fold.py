@@ -28,7 +28,7 @@ def distinct(outcome, count=20_000):
 
 def folded(model, aim=0.005):
     coordinates = sampling.prepare(model).modes[0]
-    return coordinates, fold.folded(coordinates, None, aim, np.random.default_rng(0))
+    return coordinates, fold.Folder(coordinates, np.random.default_rng(0)).folded(None, aim)
 
 
 def errors(whole, part, count=200):
@@ -107,23 +107,23 @@ def test_the_measured_error_bounds_the_shift_of_every_mean():
     point = whole.point(rng.standard_normal((4000, whole.size)))[0]
     along = point.coefficients @ rest.axes.coefficients[0]
     rest.slope[0] += 0.05 / along.std()
-    found = fold.folding_error(whole.model, part.model, whole.model.report(point), rng)
+    found = fold.Folder(whole, rng).error(part.model, whole.model.report(point))
     assert found == pytest.approx(0.05, rel=4 / np.sqrt(2 * fold.MEASURED))
 
 
 @pytest.mark.parametrize("fault", ["slope", "curvature", "weights"])
 def test_a_fault_that_the_fold_cannot_see_is_caught_after_sampling(fault, monkeypatch):
-    runs = []
+    runs, sound = [], fold.Folder.folded
 
     def faulty(*arguments):
-        runs.append(part := fold.folded(*arguments))
+        runs.append(part := sound(*arguments))
         if fault == "weights":
             part.model.response.copies[:5] *= 1.5
         else:
             getattr(part.model.rest, fault)[:] *= 1.05
         return part
 
-    monkeypatch.setattr(sampling, "folded", faulty)
+    monkeypatch.setattr(fold.Folder, "folded", faulty)
     fit = fit_glm(FORMULA, TALL, method="mh", seed=1)
     assert len(runs) == 2
     assert fit.draws().equals(fit_glm(FORMULA, TALL, method="mh", seed=1, exact=True).draws())

@@ -49,6 +49,7 @@ class Replicates:
 @np.errstate(all="ignore")
 def replicate(posterior: Posterior, seed: int, edges: Sequence[float] = ()) -> Replicates:
     """With the frequencies of the outcomes between these `edges`."""
+    posterior.require_rows("check()")
     model, rows, rng = posterior.model, _units(posterior), generator(seed, "check")
     family, width = model.family, len(rows) * max(len(model.family.levels), 1)
     values = posterior.thinned(int(np.clip(SIMULATED_CELLS // width, 100, 2000))).flat

@@ -1,7 +1,7 @@
 """How well a fit predicts: LOO, DIC, R squared, and the comparison of fits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from stanglm.common.views import View, Viewed
 from stanglm.errors import InputError, SamplingWarning, listing, warn
 from stanglm.formula.design import Design
 from stanglm.formula.parsing import MEAN
+from stanglm.model.all_rows import AllRows
 from stanglm.results.checking.held_out import linked
 from stanglm.results.checking.left_out import LeftOut
 from stanglm.results.checking.pareto import left_out_density
@@ -40,11 +41,13 @@ class ELPD(Viewed):
 @dataclass(frozen=True, repr=False)
 class LOO(ELPD):
     pareto_k: "pd.Series[float]"
+    subsampling_se: float = 0.0  # of `elpd`, where the rows are a sample of a Dask DataFrame
 
     def _view(self) -> View:
         k = self.pareto_k
         worst = f"at most {k.max():.2f}, and above 0.7 in {(k > 0.7).sum():,} of {len(k):,} rows"
-        return View(super()._view().facts | {"pareto_k": worst})
+        sampled = {"subsampling_se": f"{self.subsampling_se:.2g}"} if self.subsampling_se else {}
+        return View(super()._view().facts | sampled | {"pareto_k": worst})
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,12 +108,28 @@ def loo(posterior: Posterior) -> LOO:
             f"{listing(k.index[high])}, so LOO may be too optimistic. Use kfold(), which refits.",
             SamplingWarning,
         )
-    return LOO(**vars(result), pareto_k=k)
+    found = LOO(**vars(result), pareto_k=k)
+    return found if posterior.design.weights is None else _for_all_rows(posterior, found)
+
+
+def _for_all_rows(posterior: Posterior, found: LOO) -> LOO:
+    """The log-likelihood at the posterior mean is summed over them, and the sample only has to
+    estimate how far the scores lie from that."""
+    design, model, centre = posterior.design, posterior.model, posterior.flat.mean(axis=0)[None]
+    if not posterior.partitions:
+        raise InputError("loo() needs the Dask DataFrame, which a saved or pickled fit has lost.")
+    point, rows = model.predictors_point(centre), AllRows(posterior.partitions, design)
+    plain = Predictor(model, centre).log_likelihood(design.response)[:, 0]
+    excess = design.response.copies * (found.elpd_i.to_numpy() - plain)
+    total = rows.log_likelihood("Scoring", model, point, whole=True)[0] + excess.sum()
+    variance = (1 - 1 / np.asarray(design.weights)).clip(0) @ excess**2
+    return replace(found, elpd=float(total), subsampling_se=float(np.sqrt(variance)))
 
 
 @np.errstate(invalid="ignore")
 def dic(posterior: Posterior) -> DIC:
     """The mean deviance plus p, which is how far that lies above the deviance at the mean."""
+    posterior.require_rows("dic()")
     posterior.require_data("dic()")
     model, rows = posterior.model, posterior.model.observations
 
@@ -131,6 +150,7 @@ def r2(posterior: Posterior, prob: float) -> "pd.Series[float]":
     The means are taken less those that the offset alone gives.
     """
     require_mass(prob)
+    posterior.require_rows("r2()")
     model, rows = posterior.model, posterior.design.response
     if model.family.levels:
         raise InputError("A category has no variance to explain, so no r2(). Use loo() or check().")
@@ -171,6 +191,8 @@ def _level_beside_offset(predictor: Predictor, share: Array, offset: Array) -> A
 
 
 def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
+    for posterior in posteriors.values():
+        posterior.require_rows("compare()")
     (first_name, first), *others = posteriors.items()
     for name, other in others:
         a, b = first.design, other.design

@@ -77,6 +77,7 @@ def crosscheck(fit_a: Fit, fit_b: Fit) -> CrossCheck[Fit]:
 
 
 def check_against(fit: Fit, methods: Names, seed: int) -> CrossCheck[Fit]:
+    fit._posterior.require_rows("crosscheck()")
     model, own = fit._posterior.model, fit._sampled.settings
     if methods is None:
         cheap = SLICE_CALLS * model.layout.n_main * seconds_per_call(model, 4) < GIBBS_SECONDS

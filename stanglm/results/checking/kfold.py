@@ -30,6 +30,7 @@ FEWEST_DRAWS = 5  # behind a score, or its Monte Carlo error is about a half or 
 def kfold(
     posterior: Posterior, refit: Refit, k: int, by: str | None, executor: Executor | None, seed: int
 ) -> ELPD:
+    posterior.require_rows("kfold()")
     posterior.require_data("kfold()")
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError("executor must be a concurrent.futures executor, or None.")

@@ -26,6 +26,7 @@ WIDE = stats.t(3)
 
 def residuals(posterior: Posterior, seed: int) -> "pd.Series[float]":
     """One for each copy of a row."""
+    posterior.require_rows("residuals()")
     given, family = posterior.design.response, posterior.model.family
     limits.require_within(
         limits.ARRAY_CELLS // 20, given.copies.sum(), "The number of residuals", "Use check()."

@@ -22,6 +22,7 @@ NOTABLE = 0.05
 
 def sensitivity(posterior: Posterior) -> pd.DataFrame:
     posterior.require_data("sensitivity()")
+    posterior.require_rows("sensitivity()")
     posterior.require_draws("sensitivity()")
     model, names = posterior.model, posterior.names(group_effects=False)
     log_prior = log_priors(model, posterior.flat).sum(axis=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from stanglm.results.estimates.prediction import rows_by_draws
 from stanglm.results.estimates.predictor import ALL, Predictor
 from stanglm.results.estimates.quantities import Quantity
 from stanglm.results.estimates.question import Question
+from stanglm.results.estimates.spread_rows import SpreadRows
 from stanglm.results.estimates.tails import Tails
 from stanglm.results.estimates.treatment import KEPT, Treatment
 from stanglm.results.posterior import Posterior
@@ -35,14 +36,18 @@ class Averager:
     quantity: Quantity
     rows: Population
     seed: int | None
+    spread: SpreadRows | None = None  # if `rows` are only a sample of these
     held: dict[str, Any] = field(default_factory=dict)  # one value each, beside every setting
 
     @classmethod
     def of(cls, question: Question, treatment: Treatment, nudged: str | None = None) -> "Averager":
         """A column that is `nudged`, for a slope, keeps its own values."""
         unread = treatment.changed - treatment.staying - {nudged}
-        rows = population(question, [name for name in treatment.columns if name not in unread])
-        return cls(question.posterior, treatment, question.quantity, rows, question.seed)
+        names = [name for name in treatment.columns if name not in unread]
+        spread = SpreadRows.of(question, names)
+        rows, is_whole = spread.sample() if spread else (population(question, names), True)
+        given = question.posterior, treatment, question.quantity, rows, question.seed
+        return cls(*given, None if is_whole else spread)
 
     @property
     def n_levels(self) -> int:
@@ -104,9 +109,29 @@ class Averager:
         model, values = self.posterior.model, self.posterior.flat[draws]
         return Predictor(model, values, terms, self.treatment.modes, self.seed)
 
-    @np.errstate(over="ignore", invalid="ignore")  # a vague prior alone can overflow
     def means(self, settings: pd.DataFrame) -> Array:
         """(settings, levels, the draws of each label)."""
+        measure = partial(Averager._means, settings=settings)
+        return self.for_all_rows(measure(self), measure, is_positive=self.growth != "linear")
+
+    def for_all_rows(
+        self, found: Array, measure: Callable[["Averager"], Array], is_positive: bool = False
+    ) -> Array:
+        """From what `measure` has `found` of `rows`, which ends in (levels, each label's draws)."""
+        if not self.spread:
+            return found
+        centred = replace(self, posterior=self.spread.question.posterior, spread=None)
+        exact = self.spread.average(
+            lambda rows: measure(replace(centred, rows=rows)), self.rows.labels
+        )
+        count = len(self.posterior.flat)
+        exact, own = (each.repeat(count, axis=-1) for each in (exact, measure(centred)))
+        return np.asarray(
+            found * (exact / (own + 1e-300)) if is_positive else found + (exact - own)
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")  # a vague prior alone can overflow
+    def _means(self, settings: pd.DataFrame) -> Array:
         size, width = len(self.rows.frame), self.n_levels
         total = rows_by_draws(len(settings) * width, self.posterior, self.quantity.width, fill=0)
         means = total.reshape(len(settings), width, -1)

@@ -15,6 +15,7 @@ from stanglm.terms.offset import offset_of
 def mle(posterior: Posterior) -> Any:
     import statsmodels.api as sm
 
+    posterior.require_rows("mle()")
     design, model, term = posterior.design, posterior.model, posterior.model.columns[MEAN]
     if not model.family.glm_name:
         raise InputError(

@@ -20,10 +20,13 @@ class Population(NamedTuple):
     labels: pd.DataFrame  # of each level, with a column for each of `by`
     values: pd.DataFrame  # the same, as the user holds them
     level_of_row: Array  # for all the rows given, with -1 for one that is left out
+    totals: Array  # of each level's weights
 
 
-def population(question: Question, names: list[str]) -> Population:
-    """The fitted rows or those of the question's data, in these columns."""
+def weighed(
+    question: Question, names: list[str]
+) -> tuple[pd.DataFrame, dict[str, pd.Categorical], Array]:
+    """The clean rows, their labels, and their weights, which are NaN where a value is missing."""
     posterior, design = question.posterior, question.posterior.design
     if question.data is None:
         frame, column = design.frame, posterior.fitted_column
@@ -37,29 +40,45 @@ def population(question: Question, names: list[str]) -> Population:
         complete &= labels.codes >= 0
     if question.weights:
         weights = _checked_weights(question.weights, column(question.weights))
-        complete &= ~np.isnan(weights)
     else:
         weights = np.zeros(len(frame))
         weights[complete] = np.multiply(*trials_and_copies(frame[complete], design.options))
-    if not (kept := np.flatnonzero(complete & (weights > 0))).size:
+    if question.data is None and design.weights is not None:
+        weights = weights * design.weights
+    return frame, split, np.where(complete, weights, np.nan)
+
+
+def population(question: Question, names: list[str]) -> Population:
+    """The fitted rows or those of the question's data, in these columns."""
+    frame, split, weights = weighed(question, names)
+    if not (kept := np.flatnonzero(weights > 0)).size:
         raise InputError("There is no complete row, with a weight above zero, to average over.")
-    if not complete.all():
-        warn(f"The average leaves out {np.sum(~complete):,} rows with missing values.", DataWarning)
+    warn_of_missing(int(np.isnan(weights).sum()))
 
     codes = [labels.codes[kept] for labels in split.values()]
     first, level = distinct_rows(codes, len(kept))
     order = np.lexsort([0 * first, *(each[first] for each in reversed(codes))])
     first, level = kept[first[order]], np.argsort(order)[level]
     distinct, pattern = distinct_frame(frame[names].iloc[kept])
-    share = weights[kept] / np.bincount(level, weights[kept])[level]
+    share = weights[kept] / (totals := np.bincount(level, weights[kept]))[level]
     level_of_row = np.full(len(frame), -1)
     level_of_row[kept] = level
     texts = {name: labels[first].tolist() for name, labels in split.items()}
     values = {name: _as_held(question, name, first, own) for name, own in texts.items()}
     as_text, as_held = (pd.DataFrame(each, index=range(len(first))) for each in (texts, values))
     return Population(
-        distinct, sparse.csc_array((share, (level, pattern))), as_text, as_held, level_of_row
+        distinct,
+        sparse.csc_array((share, (level, pattern))),
+        as_text,
+        as_held,
+        level_of_row,
+        totals,
     )
+
+
+def warn_of_missing(count: int) -> None:
+    if count:
+        warn(f"The average leaves out {count:,} rows with missing values.", DataWarning)
 
 
 def _labels(name: str, column: "pd.Series[Any]") -> pd.Categorical:

@@ -46,6 +46,7 @@ class _Prediction:
             needed = list(self.quantity.growth)
         self.treatment = Treatment.of(posterior, needed, request.groups)
         if request.data is None:
+            posterior.require_rows("Without data=, this prediction")
             self.index, self.complete = design.frame.index, np.ones(len(design.frame), dtype=bool)
             terms, self.pattern = self.treatment.terms, design.response.pattern
             self.trials = design.response.trials
@@ -138,6 +139,7 @@ def latent_draws(posterior: Posterior, seed: int) -> Array:
     is_binomial = isinstance(posterior.model.family, Binomial)
     if not is_binomial or not isinstance(link, ChanceLink) or (rows.trials != 1).any():
         raise InputError("Thresholds exist for a binomial model with one trial in each row.")
+    posterior.require_rows("latent_draws()")
     posterior.require_data("latent_draws()")
     thresholds = predict_draws(posterior, Request(None, "linear", "fitted", "error", seed)).T
     rng = generator(seed, "thresholds")

@@ -29,6 +29,7 @@ class Question:
     quantity: Quantity
     groups: GroupChoice
     seed: int | None  # with one, unseen groups are drawn from the population
+    is_picture: bool = False  # for which a sample of the fitted rows will do
 
     @classmethod
     def of(

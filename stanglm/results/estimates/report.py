@@ -59,7 +59,10 @@ def report(
         "trials": (design.options.trials, rows.copies @ rows.trials),
         "censored": (isinstance(family, Censored), rows.copies @ np.abs(rows.censored)),
     }
-    counts = "".join(f", {total:,.0f} {what}" for what, (column, total) in totals.items() if column)
+    about = "about " * (design.weights is not None)
+    counts = "".join(
+        f", {about}{total:,.0f} {what}" for what, (column, total) in totals.items() if column
+    )
     learnt = {term.parameter for term in posterior.model.terms if any(term.names)}
     links = (p for p in family.further if p.name in design.formula.sides.keys() & learnt)
     further = (f"; {p.link.name} link for {p.name}" for p in links)
@@ -67,7 +70,7 @@ def report(
     facts = {
         "Formula": str(design.formula),
         "Family": f"{family.name}, {family.link.name} link{success}" + "".join(further),
-        "Rows": " ".join([f"{len(design.frame):,} used{counts}.", *design.dropped]),
+        "Rows": " ".join([f"{design.n_rows:,} used{counts}.", *design.dropped]),
         "Groups": _groups(posterior),
         "Smooths": "effective degrees of freedom " * bool(freedom) + ", ".join(freedom),
         "Prior": "these are draws from the prior alone (prior_only=True)" * posterior.prior_only,

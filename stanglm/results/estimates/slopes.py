@@ -14,11 +14,15 @@ from stanglm.terms.term import Term
 PIECES = 16  # into which the search for a jump cuts an interval
 
 
-@np.errstate(invalid="ignore")  # a vague prior alone can overflow
 def average_slope(averager: Averager, name: str) -> tuple[Array, Array]:
-    """(levels, draws), and the orders of their moments.
+    """(levels, draws), and the orders of their moments."""
+    total, orders = _slope(averager, name)
+    return averager.for_all_rows(total, lambda own: _slope(own, name)[0]), orders
 
-    By central differences, one-sided at the ends of the range, where a spline stops. So a row at
+
+@np.errstate(invalid="ignore")  # a vague prior alone can overflow
+def _slope(averager: Averager, name: str) -> tuple[Array, Array]:
+    """By central differences, one-sided at the ends of the range, where a spline stops. So a row at
     a hinge's knot gets the mean of the two slopes.
     """
     design = averager.posterior.design

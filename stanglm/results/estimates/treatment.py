@@ -15,7 +15,7 @@ from stanglm.formula.design import Design
 from stanglm.formula.evaluation import Scope
 from stanglm.formula.names import name_for
 from stanglm.formula.parsing import Formula
-from stanglm.model.model_terms import terms_on
+from stanglm.model.model_terms import moved_terms
 from stanglm.results.posterior import Posterior
 from stanglm.terms.groups import Groups
 from stanglm.terms.term import Term, of_kind
@@ -144,9 +144,7 @@ class Treatment:
         filled, first = frame.copy(deep=False), np.zeros(len(frame), dtype=int)
         for name in set(self.formula.predictor_columns()) - set(frame):
             filled[name] = self.design.frame[name].array.take(first)
-        scope = Scope(filled, self.design.state)
-        new = {t.label: t for t in terms_on(self.formula, scope, self.family)}
-        return [t.moved_to(new[t.label]) if t.label in new else t.take(first) for t in self.terms]
+        return moved_terms(self.terms, self.formula, Scope(filled, self.design.state), self.family)
 
     def __str__(self) -> str:
         terms: dict[str, list[str]] = {}

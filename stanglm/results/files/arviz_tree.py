@@ -69,6 +69,9 @@ def _by_row(
     """ArviZ has no weights, so beside draws by row, a row appears once for each of its copies."""
     design, rows = posterior.design, posterior.design.response
     wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+    if design.weights is not None and not any(wanted.values()):
+        return {}  # a sample is not the data
+    posterior.require_rows("to_arviz() with draws by row")
     tables = {k: rows_by_draws(int(rows.copies.sum()), posterior) for k in wanted if wanted[k]}
     response = design.formula.response
     frame = design.frame.drop(columns=list(response.columns) if response.is_column else [])

@@ -54,6 +54,7 @@ def save(path: str | os.PathLike[str], fit: Fitted) -> None:
         | {"success": None if success is None else label_of(success)},
         "prior_only": posterior.prior_only,
         "dropped": design.dropped,
+        "n_rows": design.n_rows,
         "state": design.state,
         "names": posterior.model.layout.names,
         "columns": {name: form for name, (_, form) in zip(design.frame, columns, strict=True)},
@@ -79,6 +80,8 @@ def save(path: str | os.PathLike[str], fit: Fitted) -> None:
         **{f"column_{i}": ("row", values) for i, (values, _) in enumerate(columns)},
         **{f"index_{i}": ("row", values) for i, (values, _) in enumerate(levels)},
     }
+    if design.weights is not None:
+        variables["weights"] = "row", design.weights
     if posterior.model.ties is not None:
         variables["ties"] = ("tied", "coefficient"), posterior.model.ties
     dataset = xr.Dataset(variables)
@@ -137,9 +140,11 @@ def _rebuild(dataset: xr.Dataset, saved: dict[str, Any]) -> tuple[Posterior, Sam
     family = find_family(*saved["family"])
     formula = read_formula(saved["formula"], saved["columns"], family.with_formulas)
     options = ResponseOptions(**saved["options"])
+    weights = dataset["weights"].to_numpy() if "weights" in dataset else None
     design = assemble_design(
-        formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"]
+        formula, options, frame, np.arange(len(frame)), saved["dropped"], saved["state"], weights
     )
+    design = replace(design, n_rows=saved.get("n_rows", len(frame)))
     shown = (PriorRow(*row) for _, rows in saved["priors"] for row in rows)
     joint = [row.parameter for row in shown if row.applies_to == ON_LINK]
     model, priors = unfinished_model(design, family, saved["prior_only"], joint), {}
