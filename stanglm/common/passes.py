@@ -51,14 +51,16 @@ class Pass(Generic[Result]):
     seed: int = 0
 
     def over(self, table: Any, label: str, show: bool | None = None) -> Result | None:
-        from dask import delayed
+        from dask import config, delayed
 
         job = shared(self)
         parts = [delayed(Pass._of_partition)(job, p, i) for i, p in enumerate(table.to_delayed())]
         while len(parts) > 1:
             spans = blocks(len(parts), 1, MERGED)
             parts = [delayed(Pass._merged)(job, *parts[span]) for span in spans]
-        with working(f"{label}, over {table.npartitions:,} partitions", show):
+        # The job may hold a sample of rows, which does not grow with the table.
+        is_bounded = config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+        with is_bounded, working(f"{label}, over {table.npartitions:,} partitions", show):
             found: Result | None = parts[0].compute()
         return found
 
