@@ -83,8 +83,11 @@ def run_case(name, folder):
     formula, data, options = load(name)
     data.to_csv(folder / "data.csv", index=False)
     ours, fit = our_score(formula, data, options)
+    is_folded = fit.diagnostics.folding_error > 0
+    exact = our_score(formula, data, options | {"exact": True})[0] if is_folded else ours
     row = {
         "stanglm": f"{ours:,.0f}",
+        "exact=True": f"{exact:,.0f}",
         "cross-check": fit.crosscheck("mh").verdict if fit.diagnostics.ok else "not converged",
     }
     cap, scores, finished = np.clip(LEAD * DRAWS / ours, SHORTEST_CAP, LONGEST_CAP), {}, {}
@@ -101,12 +104,8 @@ def run_case(name, folder):
     fastest = max(defaults, default=scores["Bambi", "default"])
     # Against every peer, with one that was stopped counted at its bound.
     row |= {"x default": ours / fastest, "x best": ours / np.nanmax(list(scores.values()))}
+    row["x default, exact"] = exact / fastest
     print(name, row, flush=True)
-    if name == "simulated":
-        mh = our_score(formula, data, options | {"method": "mh"})[0]
-        print(
-            f'method="mh": {mh:,.0f}, {mh / fastest:.0f} times the faster default peer', flush=True
-        )
     return row
 
 
@@ -138,7 +137,7 @@ def main():
             {name: run_case(name, Path(folder)) for name in sys.argv[1:] or CASES}
         ).T
         time_new_processes(Path(folder))
-    ratios = table[["x default", "x best"]].astype(float)
+    ratios = table[["x default", "x default, exact", "x best"]].astype(float)
     print(table.assign(**ratios.round(1)).to_string())
     print("Geometric means:", np.exp(np.log(ratios).mean()).round(1).to_dict())
     print("Cases lost:", list(ratios.index[ratios["x best"] < 1]) or "none")

@@ -3,7 +3,7 @@
 import os
 import pickle
 import signal
-from functools import cache
+from functools import cache, partial
 
 import dask
 import dask.dataframe as dd
@@ -76,7 +76,7 @@ def test_a_large_frame_has_the_same_posterior_and_prior():
     [
         ("ordinal logit", "y ~ x + f"),
         ("weibull, event", "y ~ bs(x, knots=[1]) + offset(log(t))"),
-        ("known errors", "y ~ x + (1 + t | g)"),
+        ("known errors", "y ~ x + t + (1 + t | g)"),
         ("hurdle gamma", ["y ~ x + (1 | g)", "zero ~ f"]),
     ],
 )
@@ -116,6 +116,29 @@ def test_averages_are_those_of_all_rows_in_each_draw(call):
     found, expected = (np.asarray(call(short, **rows)) for rows in ({}, {"data": table()}))
     assert (np.std(found - expected, axis=0) < 0.1 * expected.std(axis=0)).all()
     assert (np.abs(np.mean(found - expected, axis=0)) < 0.03 * expected.std(axis=0)).all()
+
+
+def test_an_average_that_a_few_long_exposures_decide():
+    rng, data = np.random.default_rng(1), table()[["x", "f"]]
+    data = data.assign(t=rng.pareto(1, len(data)) + 0.1)
+    data["y"] = rng.poisson(0.1 * data.t * np.exp(0.3 * data.x))
+    fit = fit_glm("y ~ x + offset(log(t))", data[:2500], family="poisson", draws=200, seed=1)
+    for call in (fit.means, partial(fit.means, at={"t": 1}), partial(fit.effects, "x")):
+        found, expected = (call(by="f", data=rows) for rows in (split(data), data))
+        np.testing.assert_allclose(found["sd"], expected["sd"], rtol=0.1)
+
+
+def test_a_sample_that_misleads_is_caught(monkeypatch):
+    monkeypatch.setattr(spread_rows, "LEVEL_ROWS", 2)
+    with pytest.raises(InputError, match="sway this average"):
+        both()[0].means(by="g")
+
+
+def test_one_wild_count():
+    rng, data = np.random.default_rng(0), table()[["z"]]
+    data = data.assign(y=np.r_[10**6, rng.poisson(np.exp(0.3 * data.z[1:]))])
+    fits = (fit_glm("y ~ z", d, family="poisson", seed=1) for d in (split(data), data))
+    assert_alike(stanglm.crosscheck(*fits))
 
 
 def test_loo_from_a_sample_with_its_error():

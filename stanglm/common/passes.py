@@ -1,6 +1,7 @@
 """Passes over the partitions of a Dask DataFrame. Dask does all the scheduling."""
 
 import uuid
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -51,16 +52,17 @@ class Pass(Generic[Result]):
     seed: int = 0
 
     def over(self, table: Any, label: str, show: bool | None = None) -> Result | None:
-        from dask import config, delayed
+        from dask import delayed
 
         job = shared(self)
         parts = [delayed(Pass._of_partition)(job, p, i) for i, p in enumerate(table.to_delayed())]
         while len(parts) > 1:
             spans = blocks(len(parts), 1, MERGED)
             parts = [delayed(Pass._merged)(job, *parts[span]) for span in spans]
-        # The job may hold a sample of rows, which does not grow with the table.
-        is_bounded = config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
-        with is_bounded, working(f"{label}, over {table.npartitions:,} partitions", show):
+        label = f"{label}, over {table.npartitions:,} partitions"
+        with working(label, show), warnings.catch_warnings():
+            # The job may hold a sample of rows, which does not grow with the table.
+            warnings.filterwarnings("ignore", "Sending large graph")
             found: Result | None = parts[0].compute()
         return found
 

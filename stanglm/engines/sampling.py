@@ -83,7 +83,8 @@ def sample(mixture: Mixture, settings: Settings, over: PartitionFolder | None = 
     folder, draws = over or Folder(mixture.modes[0], generator(settings.seed, "folding")), None
     is_allowed = not (settings.exact or mixture.description or _method_obstacle(model, settings))
     show = False if over else settings.progress  # its passes show their own
-    for aim in AIMS if over or (is_allowed and could_pay(model)) else ():
+    # Partitions have no exact fit to fall back on, but may keep all of their sample.
+    for aim in (*AIMS, 0) if over else AIMS if is_allowed and could_pay(model) else ():
         with working("Folding the rows", show):
             if (coordinates := folder.folded(draws, aim)) is None:
                 break
@@ -97,7 +98,10 @@ def sample(mixture: Mixture, settings: Settings, over: PartitionFolder | None = 
             diagnostics = replace(diagnostics, folding_error=error)
             return Sampled(run, diagnostics, settings, time.perf_counter() - start)
     if over:
-        _refuse(f"that could move a mean by {error:.2g} sd, as rare events or small groups do")
+        _refuse(
+            f"that could move a mean by over {MOST_ERROR} sd, as it can under rare events, small "
+            "groups, or a parameter near its limit"
+        )
     run, diagnostics = _repaired(engine(mixture, settings), model)
     return Sampled(run, diagnostics, settings, time.perf_counter() - start)
 

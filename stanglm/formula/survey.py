@@ -14,7 +14,7 @@ import pandas as pd
 from stanglm import limits
 from stanglm.common.arrays import Array, distinct_rows
 from stanglm.common.passes import Lottery, Pass, joined, only_columns
-from stanglm.errors import InputError
+from stanglm.errors import InputError, listing
 from stanglm.formula import frames
 from stanglm.formula.cleaning import as_labels, as_numbers
 from stanglm.formula.design import (
@@ -39,7 +39,7 @@ class Reader:
     options: ResponseOptions
     names: list[str]
 
-    def usable(self, chunk: pd.DataFrame, missing: str = "drop") -> tuple[pd.DataFrame, Absences]:
+    def usable(self, chunk: pd.DataFrame) -> tuple[pd.DataFrame, Absences]:
         """With all their columns. It decides no column's type, which takes all the rows."""
         chunk, response = as_frame(chunk), self.formula.response
         counts = self.options.count_columns
@@ -53,7 +53,7 @@ class Reader:
             return column.array if pd.api.types.is_numeric_dtype(column) else as_labels(column)
 
         seen = pd.DataFrame({name: plain(name) for name in self.names}, chunk.index, copy=False)
-        usable, absences = frames.usable_rows(seen, self.options, missing)
+        usable, absences = frames.usable_rows(seen, self.options, "drop")
         refuse_successes_without_trials(seen, self.formula, self.options)
         return chunk if usable.all() else chunk[usable], absences
 
@@ -99,9 +99,14 @@ def surveyed(
     parsed = formula_for(formula, further, header, options, missing)
     reader = Reader(parsed, options, frames.model_columns(header.columns, parsed, options))
     partitions = Partitions(table, reader)
-    survey = Pass(partial(_survey, reader, missing, limits.HELD_ROWS), partial(_merged, reader))
+    survey = Pass(partial(_survey, reader, limits.HELD_ROWS), partial(_merged, reader))
     if not (found := survey.over(partitions.used, "Reading the levels", show)):
         raise InputError("The data has no row to fit.")
+    if missing == "raise" and (absent := found.absences).incomplete:
+        raise InputError(
+            f"Values of {listing(absent.culprits)} are missing in {absent.incomplete:,} rows. Fill "
+            'them in, or use missing="drop".'
+        )
     dropped, count = found.absences.sentences(), found.absences.usable
     if found.absences.total <= limits.HELD_ROWS:
         whole = as_frame(table.compute())
@@ -123,10 +128,8 @@ def surveyed(
     return replace(design, n_rows=count), partitions, None
 
 
-def _survey(
-    reader: Reader, missing: str, most: int, chunk: pd.DataFrame, rng: np.random.Generator
-) -> _Survey:
-    rows, absences = reader.usable(chunk, missing)
+def _survey(reader: Reader, most: int, chunk: pd.DataFrame, rng: np.random.Generator) -> _Survey:
+    rows, absences = reader.usable(chunk)
     copies, name = np.ones(len(rows)), reader.options.freq_weights
     if name is not None:
         copies = frames.require_counts(name, as_numbers(name, rows[name]))

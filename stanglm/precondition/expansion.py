@@ -32,7 +32,7 @@ class Sums(NamedTuple):
 
     slope: Array
     curvature: Array
-    remainders: Array  # the size of each row's, over the probes
+    sizes: Array  # over the probes: of each row's remainder, and of its linear part
 
 
 class _Part(NamedTuple):
@@ -84,10 +84,12 @@ class Expansion:
     @np.errstate(all="ignore")
     def sums(self, terms: Sequence[Term], rows: Response) -> Sums:
         """For these rows, which the unconstrained `terms` are on."""
-        found = Sums(np.zeros(self.size), np.zeros((self.size, self.size)), np.empty(len(rows)))
+        found = Sums(
+            np.zeros(self.size), np.zeros((self.size, self.size)), np.empty((2, len(rows)))
+        )
         for span in blocks(len(rows), len(self.probes.scales), 4 * CACHED_CELLS):
             own, some = [term.take(span) for term in terms], rows.take(span)
-            derivatives, found.remainders[span] = self._by_row(own, some)
+            derivatives, found.sizes[:, span] = self._by_row(own, some)
             self._add(found, own, some.copies, derivatives)
         return found
 
@@ -116,10 +118,12 @@ class Expansion:
             steps[0] = np.sqrt(3 * np.square(moves[0]).mean(axis=0)).clip(STEP)
         here = family.log_kernel(rows, eta)
         slopes, bends = _differences(family, rows, eta, here, steps)
-        left = family.log_kernel(rows, reached) - here
+        linear = sum(slopes[k] * move for k, move in enumerate(moves))
+        left = family.log_kernel(rows, reached) - here - linear
         for (a, b), bend in bends.items():
-            left += (bend * moves[b] if a != b else bend / 2 * moves[b] - slopes[a]) * moves[a]
-        sizes = np.sqrt(np.einsum("sn,sn->n", left, left) / len(left)) * rows.copies
+            left += (bend if a != b else bend / 2) * moves[a] * moves[b]
+        squares = [np.einsum("sn,sn->n", each, each) for each in (left, linear)]
+        sizes = np.sqrt(np.array(squares) / len(left)) * rows.copies
         return (slopes, bends), np.where(np.isnan(sizes), np.inf, sizes)
 
     def _designs(self, terms: Sequence[Term]) -> list[tuple[slice, int, Any]]:

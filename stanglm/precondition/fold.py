@@ -30,11 +30,13 @@ class Scan(NamedTuple):
     """What folding needs of all the rows."""
 
     expansion: Expansion
-    whole: Sums
+    whole: Sums  # with the sizes of the pool's observations
     trials: Point
     exact: Array  # the log-likelihood at those
     pool: Model  # the rows to choose from, with weights if they are not all
-    remainders: Array  # of the pool's observations
+
+    def error(self, part: Model) -> float:
+        return float(np.std(self.exact - part.log_likelihood(self.trials), ddof=1))
 
 
 def obstacle(model: Model) -> str | None:
@@ -79,11 +81,11 @@ class Folder:
             scan.pool.linear(scan.expansion.centre, scan.pool.observed),
         )
         order = np.argsort(eta[0][0] + 1e3 * (rows.y > np.median(rows.y)))  # like rows together
-        count, sizes = float(FEWEST_KEPT), scan.remainders[order]
+        count, sizes = float(FEWEST_KEPT), scan.whole.sizes[0, order]
         while count <= _most_kept(scan.pool):
             taken, weights = _systematic(sizes, count, self.rng)
             part = with_rest(scan, _of_rows(scan.pool, order[taken], weights))
-            if (found := np.std(scan.exact - part.log_likelihood(scan.trials), ddof=1)) <= error:
+            if (found := scan.error(part)) <= error:
                 return self.coordinates.of_model(part)
             count *= np.clip(np.nan_to_num(found / error), 1.4, 4)
         return self.unfolded(scan)
@@ -120,7 +122,7 @@ class Folder:
 @np.errstate(all="ignore")
 def scan_of(model: Model, expansion: Expansion, trials: Point) -> Scan:
     whole = expansion.sums(model.observed, model.observations)
-    return Scan(expansion, whole, trials, model.log_likelihood(trials), model, whole.remainders)
+    return Scan(expansion, whole, trials, model.log_likelihood(trials), model)
 
 
 def with_rest(scan: Scan, part: Model) -> Model:

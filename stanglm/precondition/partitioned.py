@@ -17,6 +17,7 @@ from stanglm import limits
 from stanglm.common.arrays import Array
 from stanglm.common.passes import Lottery, joined
 from stanglm.formula.design import Design
+from stanglm.formula.observations import Response
 from stanglm.model.all_rows import AllRows, bare, model_on
 from stanglm.model.statement import Model
 from stanglm.precondition.coordinates import Coordinates
@@ -26,6 +27,7 @@ from stanglm.terms.term import Point
 
 WITNESS = 1e-6  # the weight of a row that is kept only for its levels
 LEAST_SHARE = 0.05  # of its weight, that adjusting leaves to a row
+HOPELESS = 0.04  # the error of a fold that is not worth sampling
 
 
 class _Part(NamedTuple):
@@ -56,12 +58,13 @@ class PartitionFolder(Folder):
         return self.rows.log_likelihood("Checking the fold", self.coordinates.model, point)
 
     def unfolded(self, scan: Scan) -> Coordinates | None:
-        return self.coordinates.of_model(with_rest(scan, scan.pool))
+        part = with_rest(scan, scan.pool)
+        return self.coordinates.of_model(part) if scan.error(part) < HOPELESS else None
 
     def _pass(self, draws: Array | None) -> tuple[Design, Scan]:
         model, (expansion, trials) = self.coordinates.model, self.reach(draws)
         own = model.observations
-        sizes = _sizes(expansion.sums(model.observed, own).remainders / own.copies)
+        sizes = _sizes(expansion.sums(model.observed, own), own)
         floor = float(np.average(sizes.clip(max=np.quantile(sizes, 0.99)), weights=own.copies))
         light = replace(expansion, model=bare(model))
         work = partial(_scanned, light, trials, floor + 1e-100, limits.HELD_ROWS)
@@ -71,14 +74,15 @@ class PartitionFolder(Folder):
         weights = np.r_[np.full(len(witnesses), WITNESS), weights]
         design = self.rows.design.on(joined([witnesses, frame]), weights)
         pool = model_on(model, design)
-        remainders = expansion.sums(pool.observed, pool.observations).remainders
-        whole = Sums(found.slope, found.curvature, remainders)
-        return design, Scan(expansion, whole, trials, found.exact, pool, remainders)
+        kept = expansion.sums(pool.observed, pool.observations)
+        whole = kept._replace(slope=found.slope, curvature=found.curvature)
+        return design, Scan(expansion, whole, trials, found.exact, pool)
 
 
-def _sizes(remainders: Array) -> Array:
-    """A remainder is cubic in what a row's information is quadratic in."""
-    return np.asarray(remainders.clip(max=1e30) ** (2 / 3))
+def _sizes(sums: Sums, rows: Response) -> Array:
+    """How much one copy of each says, by its remainder, which is cubic, and by its slope."""
+    remainder, linear = (sums.sizes / rows.copies).clip(max=1e30)
+    return np.asarray(remainder ** (2 / 3) + linear**2)
 
 
 def _scanned(
@@ -91,7 +95,7 @@ def _scanned(
 ) -> _Part:
     model = model_on(expansion.model, design)
     scan, (rows, place) = scan_of(model, expansion, trials), design.response.merged()
-    sizes = (floor + _sizes(scan.remainders / rows.copies))[place] * design.response.copies
+    sizes = (floor + _sizes(scan.whole, rows))[place] * design.response.copies
     sample = Lottery.of(design.frame, sizes, most, rng)
     return _Part(scan.whole.slope, scan.whole.curvature, scan.exact, sample)
 

@@ -15,6 +15,7 @@ from stanglm.errors import InputError, SamplingWarning, listing, warn
 from stanglm.formula.design import Design
 from stanglm.formula.parsing import MEAN
 from stanglm.model.all_rows import AllRows
+from stanglm.precondition.partitioned import WITNESS
 from stanglm.results.checking.held_out import linked
 from stanglm.results.checking.left_out import LeftOut
 from stanglm.results.checking.pareto import left_out_density
@@ -100,12 +101,15 @@ def loo(posterior: Posterior) -> LOO:
         lambda _, each: np.array([*left_out_density(each), log_mean_exp(each)])
     )
     result = elpd_of(posterior, held_out[place], in_sample[place], np.full(len(place), -1))
-    k = pd.Series(pareto_k[place], index=result.elpd_i.index, name="pareto_k")
+    k, design = pd.Series(pareto_k[place], result.elpd_i.index, name="pareto_k"), posterior.design
+    k = k if design.weights is None else k[design.weights > 2 * WITNESS]
     limit = min(0.7, 1 - 1 / np.log10(len(posterior.flat)))
     if (high := ~(k.to_numpy() <= limit)).any():
         warn(
             f"Pareto k is above {limit:.2f} in {high.sum():,} of {len(k):,} rows, at index "
-            f"{listing(k.index[high])}, so LOO may be too optimistic. Use kfold(), which refits.",
+            f"{listing(k.index[high])}, so LOO may be too optimistic."
+            + " Use kfold(), which refits."
+            * (design.weights is None),
             SamplingWarning,
         )
     found = LOO(**vars(result), pareto_k=k)
@@ -123,7 +127,10 @@ def _for_all_rows(posterior: Posterior, found: LOO) -> LOO:
     excess = design.response.copies * (found.elpd_i.to_numpy() - plain)
     total = rows.log_likelihood("Scoring", model, point, whole=True)[0] + excess.sum()
     variance = (1 - 1 / np.asarray(design.weights)).clip(0) @ excess**2
-    return replace(found, elpd=float(total), subsampling_se=float(np.sqrt(variance)))
+    pointwise = found.elpd_i[np.asarray(design.weights) > 2 * WITNESS]
+    return replace(
+        found, elpd=float(total), elpd_i=pointwise, subsampling_se=float(np.sqrt(variance))
+    )
 
 
 @np.errstate(invalid="ignore")
@@ -196,7 +203,13 @@ def require_comparable(posteriors: Mapping[Any, Posterior]) -> None:
     (first_name, first), *others = posteriors.items()
     for name, other in others:
         a, b = first.design, other.design
-        if fault := _different_rows(a, b):
+        fault: str | None
+        if max(a.n_rows - len(a.frame), b.n_rows - len(b.frame)) and not a.frame.equals(b.frame):
+            fault = (
+                "do not hold the same rows, since a fit to a Dask DataFrame counts those that its "
+                "own columns make alike. Set their loo() side by side, or fit a pandas DataFrame"
+            )
+        elif fault := _different_rows(a, b):
             fault = (
                 f"were fitted to different rows: {fault}. Fit both to one table of complete rows"
             )

@@ -44,7 +44,7 @@ class Averager:
         """A column that is `nudged`, for a slope, keeps its own values."""
         unread = treatment.changed - treatment.staying - {nudged}
         names = [name for name in treatment.columns if name not in unread]
-        spread = SpreadRows.of(question, names)
+        spread = SpreadRows.of(question, treatment, names)
         rows, is_whole = spread.sample() if spread else (population(question, names), True)
         given = question.posterior, treatment, question.quantity, rows, question.seed
         return cls(*given, None if is_whole else spread)
@@ -120,14 +120,9 @@ class Averager:
         """From what `measure` has `found` of `rows`, which ends in (levels, each label's draws)."""
         if not self.spread:
             return found
-        centred = replace(self, posterior=self.spread.question.posterior, spread=None)
-        exact = self.spread.average(
-            lambda rows: measure(replace(centred, rows=rows)), self.rows.labels
-        )
-        count = len(self.posterior.flat)
-        exact, own = (each.repeat(count, axis=-1) for each in (exact, measure(centred)))
-        return np.asarray(
-            found * (exact / (own + 1e-300)) if is_positive else found + (exact - own)
+        few = replace(self, posterior=self.spread.question.posterior, spread=None)
+        return self.spread.corrected(
+            found, lambda rows: measure(replace(few, rows=rows)), self.rows, is_positive
         )
 
     @np.errstate(over="ignore", invalid="ignore")  # a vague prior alone can overflow
