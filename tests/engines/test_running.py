@@ -182,6 +182,20 @@ def test_termination_leaves_no_chain_and_no_data(number, tmp_path):
     assert stop_when(lambda p: chains_of(p.pid), code, number, tmp_path).returncode == -number
 
 
+def test_termination_reaches_a_chain_that_is_still_starting(tmp_path):
+    code = f"""
+import subprocess, time
+class Late(subprocess.Popen):
+    def __init__(self, command, **options):
+        super().__init__(command, **options)
+        time.sleep(2 * ("method=sample" in command))
+subprocess.Popen = Late
+{FIT.format(ENDLESS)}
+"""
+    process = stop_when(lambda p: chains_of(p.pid), code, signal.SIGTERM, tmp_path)
+    assert process.returncode == -signal.SIGTERM
+
+
 def test_the_users_own_handler_decides_what_termination_does(tmp_path):
     code = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\n{FIT.format(ENDLESS)}"
     assert stop_when(lambda p: chains_of(p.pid), code, signal.SIGTERM, tmp_path).returncode == 7

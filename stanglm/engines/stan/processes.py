@@ -109,10 +109,11 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def read_table(path: str, rows: int) -> Array:
     """The last rows of a CSV file of Stan's, in a fraction of the memory that CmdStanPy takes."""
     with Path(path).open("rb") as file:
-        lines = [line for line in file if line.endswith(b"\n") and not line.startswith(b"#")][1:]
-    if len(lines) < rows:
-        raise ValueError(f"Its output has {len(lines):,} of {rows:,} rows.")
-    return _parse(lines[-rows:])
+        lines = (line for line in file if line.endswith(b"\n") and not line.startswith(b"#"))
+        table = np.loadtxt(lines, delimiter=",", skiprows=1, ndmin=2)
+    if len(table) < rows:
+        raise ValueError(f"Its output has {len(table):,} of {rows:,} rows.")
+    return table[-rows:]
 
 
 def _parse(csv_bytes_list: list[bytes]) -> Array:
@@ -128,9 +129,22 @@ class _Chains:
     processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
     stopped: bool = False
     failure: str = ""  # of the first to fail
+    # Held from a process's start until it is listed, or a stop in between would miss it.
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def start(self, command: list[str], console: Path) -> subprocess.Popen[bytes] | None:
+        with self.lock, console.open("wb") as file:
+            if self.stopped:
+                return None
+            process = subprocess.Popen(
+                command, cwd=console.parent, stdin=subprocess.DEVNULL, stdout=file, stderr=file
+            )
+            self.processes.append(process)
+            return process
 
     def stop(self, failure: str = "") -> None:
-        self.stopped, self.failure = True, self.failure or failure
+        with self.lock:
+            self.stopped, self.failure = True, self.failure or failure
         for process in self.processes:
             process.kill()
             process.wait()
@@ -172,18 +186,12 @@ def run_chain(command: list[str], console: Path) -> int:
     # CmdStan splits a path at a comma, so it is given the files' bare names.
     command = [part.replace(f"={folder}{os.sep}", "=") for part in command]
     try:
-        with console.open("wb") as file:
-            if chains.stopped:
-                return -1
-            process = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=file
-            )
+        process = chains.start(command, console)
     except OSError as error:  # CmdStanPy would drop it
         chains.stop(f"A chain could not start: {error}.")
         return -1
-    chains.processes.append(process)
-    if chains.stopped:  # while it was starting
-        process.kill()
+    if process is None:
+        return -1
     if code := process.wait():
         chains.stop(f"A chain ended with code {code} (if negative, the signal that killed it).")
     return code
