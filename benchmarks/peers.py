@@ -1,8 +1,10 @@
 """stanglm beside rstanarm and Bambi, in one run: python -m benchmarks.peers [CASE ...]
 
-The peers are installed into build/peers on first use. Nothing else should be running.
+The peers are installed into build/peers on first use. Nothing else should be running. Default peers
+run to the end. The score of one that takes minutes is kept there, and marked * when used again.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -12,7 +14,6 @@ import threading
 import time
 import warnings
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,9 @@ PEERS = {
 }
 ENVIRONMENT = {**os.environ, "PATH": f"{HOME / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 DRAWS = 4000
-# A peer is stopped once it could not score a third of ours even with every draw effective, within
-# these bounds. Bambi's default, the faster one on large data, gets the longest run.
-LEAD, SHORTEST_CAP, LONGEST_CAP, BAMBI_CAP = 3, 20, 90, 130
+# A tuned peer is stopped once it could not score a third of ours with every draw effective.
+LEAD, SHORTEST_CAP, LONGEST_CAP = 3, 20, 90
+KEPT_FROM = 120  # seconds
 
 
 def install_peers():
@@ -46,7 +47,7 @@ def install_peers():
 
 
 def our_score(formula, data, options):
-    """The median of three fits if they are quick, and the last of them."""
+    """The median of three fits, and the last of them."""
     stanglm.fit_glm(formula, data, draws=2, warmup=0, **options)  # compiles
     scores = []
     for seed in (1, 2, 3):
@@ -54,12 +55,10 @@ def our_score(formula, data, options):
         fit = stanglm.fit_glm(formula, data, seed=seed, cores=2, **options)
         seconds = time.perf_counter() - start
         scores.append(least_ess(all_draws(fit)) / seconds)
-        if seconds > 5:
-            break
     return float(np.median(scores)), fit
 
 
-def peer_score(command, output, cap):
+def peer_score(command, output, cap=threading.TIMEOUT_MAX):
     """The score, and whether it is only a bound because the cap was hit. NaN if the peer fails."""
     output.unlink(missing_ok=True)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
@@ -79,9 +78,33 @@ def peer_score(command, output, cap):
     return np.nan, False
 
 
-def run_case(name, folder):
+def peer_command(name, peer, mode, folder):
     formula, data, options = load(name)
     data.to_csv(folder / "data.csv", index=False)
+    return [*PEERS[peer], folder / "data.csv", formula, *options.values(), mode]
+
+
+def default_score(name, peer, folder):
+    """The score of a finished run, and whether that was an earlier one."""
+    kept = HOME / f"{name}-{peer}.json"
+    if kept.exists():
+        return json.loads(kept.read_text())["score"], True
+    start = time.perf_counter()
+    score, was_killed = peer_score(peer_command(name, peer, "default", folder), folder / "draws")
+    seconds = time.perf_counter() - start
+    if was_killed:  # as for want of memory
+        return np.nan, False
+    if seconds > KEPT_FROM and np.isfinite(score):
+        kept.write_text(json.dumps({"score": score, "seconds": seconds}))
+    return score, False
+
+
+def cell(score, before="", after=""):
+    return "fails" if np.isnan(score) else f"{before}{score:,.{0 if score >= 20 else 2}f}{after}"
+
+
+def run_case(name, folder):
+    formula, data, options = load(name)
     ours, fit = our_score(formula, data, options)
     is_folded = fit.diagnostics.folding_error > 0
     exact = our_score(formula, data, options | {"exact": True})[0] if is_folded else ours
@@ -90,21 +113,16 @@ def run_case(name, folder):
         "exact=True": f"{exact:,.0f}",
         "cross-check": fit.crosscheck("mh").verdict if fit.diagnostics.ok else "not converged",
     }
-    cap, scores, finished = np.clip(LEAD * DRAWS / ours, SHORTEST_CAP, LONGEST_CAP), {}, {}
-    for peer, mode in product(PEERS, ("default", "tuned")):
-        command = [*PEERS[peer], folder / "data.csv", formula, *options.values(), mode]
-        own_cap = BAMBI_CAP if (peer, mode) == ("Bambi", "default") else cap
-        score, capped = peer_score(command, folder / "draws", own_cap)
-        row[f"{peer} {mode}"] = "fails" if np.isnan(score) else f"{'< ' * capped}{score:,.0f}"
-        scores[peer, mode] = score
-        if not capped and not np.isnan(score):
-            finished[peer, mode] = score
-    # Against the default peers that finished or, if none did, the bound of the longest run.
-    defaults = [score for (_, mode), score in finished.items() if mode == "default"]
-    fastest = max(defaults, default=scores["Bambi", "default"])
-    # Against every peer, with one that was stopped counted at its bound.
-    row |= {"x default": ours / fastest, "x best": ours / np.nanmax(list(scores.values()))}
-    row["x default, exact"] = exact / fastest
+    cap, defaults, tuned = np.clip(LEAD * DRAWS / ours, SHORTEST_CAP, LONGEST_CAP), {}, {}
+    for peer in PEERS:
+        defaults[peer], is_kept = default_score(name, peer, folder)
+        command = peer_command(name, peer, "tuned", folder)
+        tuned[peer], is_capped = peer_score(command, folder / "draws", cap)
+        row[peer] = cell(defaults[peer], after="*" * is_kept)
+        row[f"{peer} tuned"] = cell(tuned[peer], before="< " * is_capped)
+    fastest = np.nanmax(list(defaults.values()))
+    row |= {"x default": ours / fastest, "x default, exact": exact / fastest}
+    row["x best"] = ours / np.nanmax([fastest, *tuned.values()])  # a bound, if one was stopped
     print(name, row, flush=True)
     return row
 
