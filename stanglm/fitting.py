@@ -92,8 +92,10 @@ def fit_glm(
     design, partitions, frame = _design(formula, data, likelihood, options, missing, progress)
     moments, folder = None, None
     if partitions and design.weights is not None:
-        require_foldable(unfinished_model(design, likelihood, prior_only), settings)
-        moments = (rows := AllRows(partitions, design, progress)).moments(likelihood)
+        plain = unfinished_model(design, likelihood, prior_only=False)
+        if not prior_only:
+            require_foldable(plain, settings)
+        moments = (rows := AllRows(partitions, design, progress)).moments(plain)
     model = build_model(design, likelihood, prior, prior_only, moments)
     settings.require_room(len(model.layout.names))
     if moments and not prior_only:

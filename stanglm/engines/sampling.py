@@ -60,14 +60,11 @@ def require_foldable(model: Model, settings: Settings) -> None:
 
 def settled(model: Model, rows: AllRows, settings: Settings) -> tuple[Mixture, PartitionFolder]:
     """The mode of all the rows, of which the model has a sample."""
-    require_foldable(model, settings)
+    require_foldable(model, settings)  # now with its priors, of which a horseshoe matters
     mixture = prepare(model, progress=settings.progress)
     folder = PartitionFolder(mixture.modes[0], generator(settings.seed, "folding"), rows)
     for _ in range(MOST_PASSES):
-        before, mixture = (
-            folder.coordinates,
-            prepare(folder.resampled()[1], None, settings.progress),
-        )
+        before, mixture = folder.coordinates, prepare(folder.resampled(), None, settings.progress)
         folder.coordinates = mixture.modes[0]
         if np.abs(np.hstack(folder.coordinates.offsets(before.centre))).max(initial=0) < SETTLED:
             break

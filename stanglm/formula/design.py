@@ -16,6 +16,8 @@ from stanglm.formula.observations import Response
 from stanglm.formula.parsing import Formula, parse_formula
 from stanglm.formula.response import LEVELS, response_values, trials_and_copies
 
+WITNESS = 1e-6  # the weight of a row that a sample keeps only for its levels
+
 
 @dataclass(frozen=True)
 class Design:
@@ -57,6 +59,13 @@ class Design:
             for code, only in levels.items()
             if len(only) == 1
         ]
+
+    @property
+    def is_counted(self) -> Array:
+        """For each row, whether it stands for any, and is not just a witness."""
+        return (
+            np.full(len(self.frame), True) if self.weights is None else self.weights > 2 * WITNESS
+        )
 
     def on(self, frame: pd.DataFrame, weights: Array | None = None) -> "Design":
         """For other clean rows of the same data, with all that was learnt."""

@@ -120,6 +120,13 @@ class Absences(NamedTuple):
     def usable(self) -> int:
         return self.total - self.incomplete - self.empty
 
+    def require_complete(self, where: str = "") -> None:
+        if self.incomplete:
+            raise InputError(
+                f"Values of {listing(self.culprits)} are missing in {self.incomplete:,} rows"
+                f'{where}. Fill them in, or use missing="drop".'
+            )
+
     def sentences(self) -> list[str]:
         """What to say of them, if any row is left."""
         reasons = {
@@ -143,13 +150,10 @@ def usable_rows(
     absent = frame.isna()
     incomplete = absent.any(axis=1).to_numpy()
     culprits = tuple(frame.columns[absent.any().to_numpy()])
-    if incomplete.any() and missing == "raise":
-        raise InputError(
-            f"Values of {listing(culprits)} are missing in {incomplete.sum():,} rows, at index "
-            f'{listing(frame.index[incomplete])}. Fill them in, or use missing="drop".'
-        )
     empty = (frame[options.count_columns] == 0).any(axis=1).to_numpy() & ~incomplete
     absences = Absences(len(frame), int(incomplete.sum()), int(empty.sum()), culprits)
+    if missing == "raise":
+        absences.require_complete(f", at index {listing(frame.index[incomplete])}")
     return ~(incomplete | empty), absences
 
 

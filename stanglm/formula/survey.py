@@ -14,7 +14,7 @@ import pandas as pd
 from stanglm import limits
 from stanglm.common.arrays import Array, distinct_rows
 from stanglm.common.passes import Lottery, Pass, joined, only_columns
-from stanglm.errors import InputError, listing
+from stanglm.errors import InputError
 from stanglm.formula import frames
 from stanglm.formula.cleaning import as_labels, as_numbers
 from stanglm.formula.design import (
@@ -102,11 +102,8 @@ def surveyed(
     survey = Pass(partial(_survey, reader, limits.HELD_ROWS), partial(_merged, reader))
     if not (found := survey.over(partitions.used, "Reading the levels", show)):
         raise InputError("The data has no row to fit.")
-    if missing == "raise" and (absent := found.absences).incomplete:
-        raise InputError(
-            f"Values of {listing(absent.culprits)} are missing in {absent.incomplete:,} rows. Fill "
-            'them in, or use missing="drop".'
-        )
+    if missing == "raise":
+        found.absences.require_complete()
     dropped, count = found.absences.sentences(), found.absences.usable
     if found.absences.total <= limits.HELD_ROWS:
         whole = as_frame(table.compute())

@@ -15,7 +15,6 @@ from stanglm.errors import InputError
 from stanglm.families.family import Family
 from stanglm.formula.design import Design
 from stanglm.formula.survey import Partitions, Reader
-from stanglm.model.building import unfinished_model
 from stanglm.model.model_terms import moved_terms
 from stanglm.model.statement import Model
 from stanglm.terms.term import Point
@@ -61,10 +60,9 @@ class AllRows:
             label, partial(_log_likelihood, bare(model), point, whole), partial(np.sum, axis=0)
         )
 
-    def moments(self, family: Family) -> dict[str, Moments]:
+    def moments(self, model: Model) -> dict[str, Moments]:
         """Of each parameter's columns, once any centres and scales are those of all the rows."""
-        model = bare(unfinished_model(self.design, family, prior_only=False))
-        state, label = self.design.state, "Summing the columns"
+        model, state, label = bare(model), self.design.state, "Summing the columns"
         for _ in range(8):  # a scale needs its centre, and one may lie within another
             found, sums = self.total(label, partial(_moments, model), _merged_moments)
             exact = {key: total / (count - ddof) for key, (total, count, ddof) in sums.items()}

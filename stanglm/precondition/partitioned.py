@@ -16,7 +16,7 @@ from scipy import sparse
 from stanglm import limits
 from stanglm.common.arrays import Array
 from stanglm.common.passes import Lottery, joined
-from stanglm.formula.design import Design
+from stanglm.formula.design import WITNESS, Design
 from stanglm.formula.observations import Response
 from stanglm.model.all_rows import AllRows, bare, model_on
 from stanglm.model.statement import Model
@@ -25,7 +25,6 @@ from stanglm.precondition.expansion import Expansion, Sums
 from stanglm.precondition.fold import Folder, Scan, scan_of, with_rest
 from stanglm.terms.term import Point
 
-WITNESS = 1e-6  # the weight of a row that is kept only for its levels
 LEAST_SHARE = 0.05  # of its weight, that adjusting leaves to a row
 HOPELESS = 0.04  # the error of a fold that is not worth sampling
 
@@ -44,12 +43,12 @@ class PartitionFolder(Folder):
     rows: AllRows
     last: Scan | None = None
 
-    def resampled(self) -> tuple[Design, Model]:
-        """The next sample."""
+    def resampled(self) -> Model:
+        """On the next sample."""
         design, self.last = self._pass(None)
         weights = _adjusted(self.last, design)
         self.rows = replace(self.rows, design=design.on(design.frame, weights))
-        return self.rows.design, model_on(self.last.pool, self.rows.design)
+        return model_on(self.last.pool, self.rows.design)
 
     def scan(self, draws: Array | None) -> Scan:
         return self.last if self.last and draws is None else self._pass(draws)[1]

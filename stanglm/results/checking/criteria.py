@@ -15,7 +15,6 @@ from stanglm.errors import InputError, SamplingWarning, listing, warn
 from stanglm.formula.design import Design
 from stanglm.formula.parsing import MEAN
 from stanglm.model.all_rows import AllRows
-from stanglm.precondition.partitioned import WITNESS
 from stanglm.results.checking.held_out import linked
 from stanglm.results.checking.left_out import LeftOut
 from stanglm.results.checking.pareto import left_out_density
@@ -102,7 +101,7 @@ def loo(posterior: Posterior) -> LOO:
     )
     result = elpd_of(posterior, held_out[place], in_sample[place], np.full(len(place), -1))
     k, design = pd.Series(pareto_k[place], result.elpd_i.index, name="pareto_k"), posterior.design
-    k = k if design.weights is None else k[design.weights > 2 * WITNESS]
+    k = k[design.is_counted]
     limit = min(0.7, 1 - 1 / np.log10(len(posterior.flat)))
     if (high := ~(k.to_numpy() <= limit)).any():
         warn(
@@ -127,7 +126,7 @@ def _for_all_rows(posterior: Posterior, found: LOO) -> LOO:
     excess = design.response.copies * (found.elpd_i.to_numpy() - plain)
     total = rows.log_likelihood("Scoring", model, point, whole=True)[0] + excess.sum()
     variance = (1 - 1 / np.asarray(design.weights)).clip(0) @ excess**2
-    pointwise = found.elpd_i[np.asarray(design.weights) > 2 * WITNESS]
+    pointwise = found.elpd_i[design.is_counted]
     return replace(
         found, elpd=float(total), elpd_i=pointwise, subsampling_se=float(np.sqrt(variance))
     )

@@ -47,17 +47,12 @@ class SpreadRows:
         posterior, design = question.posterior, question.posterior.design
         wanted = {*names, *question.by, question.weights or "", *design.options.count_columns}
         is_held = posterior.source is not None or wanted - {""} <= set(design.frame)
+        is_lacking = bool(posterior.partitions and (question.weights or not is_held))
+        needs_table = (design.weights is not None or is_lacking) and not question.is_picture
         table: Any
         if is_partitioned(question.data):
             table, reader = question.data, None
-        elif (
-            question.data is not None
-            or question.is_picture
-            or (
-                design.weights is None
-                and not (posterior.partitions and (question.weights or not is_held))
-            )
-        ):
+        elif question.data is not None or not needs_table:
             return None
         elif posterior.partitions:
             table, reader = posterior.partitions.table, posterior.partitions.reader
