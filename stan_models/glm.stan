@@ -9,6 +9,7 @@ functions {
   #include functions/groups.stanfunctions
   #include functions/horseshoe.stanfunctions
   #include functions/priors.stanfunctions
+  #include functions/separation.stanfunctions
   
   // Python reads the number of each family from the lines below.
   real any_family_lpdf(data vector y,

@@ -10,6 +10,7 @@ functions {
   #include functions/levels.stanfunctions
   #include functions/priors.stanfunctions
   #include functions/proportions.stanfunctions
+  #include functions/separation.stanfunctions
   
   // Python reads the number of each family from the lines below.
   real any_family_lpdf(data vector y,

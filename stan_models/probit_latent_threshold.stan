@@ -5,6 +5,7 @@ functions {
   #include functions/binary.stanfunctions
   #include functions/folding.stanfunctions
   #include functions/priors.stanfunctions
+  #include functions/separation.stanfunctions
 }
 data {
   int<lower=0> N;
@@ -20,12 +21,18 @@ data {
   // The posterior's mode and a root of its covariance. They change the speed, not the answer.
   vector[P] beta_mode;
   matrix[P, P] whitening;
+  int<lower=0> n_tails; // of coefficients under separation
+  matrix[n_tails, 2 * P + 1] tails;
 }
 parameters {
-  vector[P] z; // close to standard normal. beta is linear in it, so there is no Jacobian
+  vector[P] z; // close to standard normal, and one to one with beta
 }
 model {
-  vector[P] beta = beta_mode + whitening * z;
+  vector[P] b = z;
+  if (n_tails > 0) {
+    b = lengthened_lp(z, tails);
+  }
+  vector[P] beta = beta_mode + whitening * b;
   vector[N] eta = known + X * beta;
   
   beta ~ normal_t_or_laplace(prior);

@@ -1,6 +1,6 @@
 """Simulation-based calibration of fit_glm, from the formula to the reported draws.
 
-    python -m validation.calibration [--simulations 300]
+    python -m validation.calibration [--simulations 300] [--cases CASE ...] [--methods METHOD ...]
 
 Parameters are drawn from the prior and data from them, by SciPy alone. If the posterior is right,
 the rank of each true value among its draws is uniform (Talts et al. 2018, arXiv:1804.06788).
@@ -33,6 +33,10 @@ CASES = {
     "sigma ~": ("gaussian", "identity", "+ (1 | g)"),
     "dispersion ~, counts": ("negative_binomial", "log", ""),
     "dispersion ~, gamma": ("gamma", "log", ""),
+    # With enough groups for collapsed Gibbs.
+    "many, crossed": ("gaussian", "identity", "+ (1 | g) + (1 | h)"),
+    "many, slopes": ("gaussian", "identity", "+ (1 + x | g)"),
+    "many, uncorrelated": ("gaussian", "identity", "+ (1 + x || g)"),
 }
 SPREADS = {"gaussian": "sigma", "gamma": "dispersion", "negative_binomial": "dispersion"}
 # The cases in which that parameter has a formula.
@@ -53,7 +57,8 @@ for spread in ("sigma", "dispersion"):
     PRIORS[f"{spread}~Intercept"] = Normal(-0.5, 0.5), stats.norm(-0.5, 0.5)
     PRIORS[f"{spread}~x"] = Normal(0.1, 0.3), stats.norm(0.1, 0.3)
 CHANCES = {"logit": stats.logistic.cdf, "probit": stats.norm.cdf, "cloglog": stats.gumbel_l.cdf}
-ROWS, GROUPS, DRAWS, SPACING = 30, 5, 50, 10
+FEW, MANY = (30, 5, 3), (140, 35, 32)  # rows, and the levels of g and h
+DRAWS, SPACING = 50, 10
 
 
 def simulate(case, rng):
@@ -63,27 +68,29 @@ def simulate(case, rng):
     spread, terms = SPREADS.get(family), SPREAD_TERMS.get(case, "")
     names += [f"{spread}~Intercept", f"{spread}~x"] if terms else [spread] * bool(spread)
     names += ["sd(1|g)"] * bool(groups) + ["sd(1|h)"] * ("h)" in groups)
-    names += ["sd(x|g)", "cor(1,x|g)"] * ("x |" in groups) + ["sigma~sd(1|h)"] * ("h)" in terms)
+    names += ["sd(x|g)"] * ("x |" in groups) + ["cor(1,x|g)"] * ("x | g" in groups)
+    names += ["sigma~sd(1|h)"] * ("h)" in terms)
     true = {name: PRIORS[name][1].rvs(random_state=rng) for name in names}
-    rows = np.arange(ROWS)
+    count, n_g, n_h = MANY if case.startswith("many") else FEW
+    rows = np.arange(count)
     data = pd.DataFrame(
         {
-            "x": rng.normal(1, 1, ROWS).round(1),
-            "t": rng.integers(1, 3, ROWS),
-            "g": rows % GROUPS,
-            "h": rows % 3,
+            "x": rng.normal(1, 1, count).round(1),
+            "t": rng.integers(1, 3, count),
+            "g": rows % n_g,
+            "h": rows % n_h,
             "n": 2,
         }
     )
     eta = true["Intercept"] + true["x"] * data.x + np.log(data.t)
     if groups:
-        first, second = rng.normal(size=(2, GROUPS))
+        first, second = rng.normal(size=(2, n_g))
         true["1|g[0]"] = true["sd(1|g)"] * first[0]
         eta += true["sd(1|g)"] * first[data.g]
         if "sd(1|h)" in true:
             eta += true["sd(1|h)"] * second[data.h]
         elif "sd(x|g)" in true:
-            cor = true["cor(1,x|g)"]
+            cor = true.get("cor(1,x|g)", 0)
             slopes = true["sd(x|g)"] * (cor * first + np.sqrt(1 - cor**2) * second)
             true["x|g[0]"] = slopes[0]
             eta += slopes[data.g] * data.x
@@ -173,7 +180,9 @@ def calibrate(ranks, cases):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--simulations", type=int, default=300)
-    count = parser.parse_args().simulations
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
+    count = (given := parser.parse_args()).simulations
     every = []
     with ProcessPoolExecutor() as pool:
 
@@ -187,7 +196,7 @@ def main():
             )
             return found
 
-        for case, method in product(CASES, METHODS):
+        for case, method in product(given.cases, given.methods):
             every += run(ranks, case, method)
         limit = 0.01 / len(every)
         print(f"{len(every)} tests, least p {min(every):.2g}, family-wise limit {limit:.2g}")

@@ -13,10 +13,10 @@ import pandas as pd
 from scipy import stats
 
 from stanglm import Beta, Exponential, Gamma, InputError, Normal, StanGLMWarning, fit_glm
-from validation.calibration import DRAWS, GROUPS, METHODS, SPACING, calibrate
+from validation.calibration import DRAWS, METHODS, SPACING, calibrate
 from validation.laws import OUTCOMES, values_at
 
-ROWS = 40
+ROWS, GROUPS = 40, 5
 LINEAR = {"Intercept": (0.2, 0.6), "x": (-0.2, 0.4)}
 # Each prior as stanglm takes it and as SciPy draws it.
 PRIORS = {

@@ -93,6 +93,8 @@ data {
   vector[n_bends] is_gap; // between cuts
   matrix[n_bends, P - L] bend_shares;
   matrix[P, n_bends] bend_spread;
+  int<lower=0> n_tails;
+  matrix[n_tails, 2 * (P - L) + 1] tails;
   int<lower=0> n_funnels; // among z and the first of e
   matrix[P - L + n_dense, n_funnels] funnel_axes;
   matrix[n_funnels, P - L + n_dense] funnel_weights;
@@ -139,6 +141,9 @@ model {
   vector[S] log_scale = hyper[L + 1 : L + S];
   vector[P - L + Q] x = rep_vector(0, P - L + Q);
   x[1 : P - L] = z;
+  if (n_tails > 0) {
+    x[1 : P - L] = lengthened_lp(z, tails);
+  }
   x[P - L + 1 : P - L + Q] = head(e, Q);
   if (n_funnels > 0) {
     vector[P - L + n_dense] leading = head(x, P - L + n_dense);

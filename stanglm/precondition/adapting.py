@@ -1,25 +1,26 @@
-"""Coordinates for a scale that may be near zero, where Laplace's approximation does not reach.
+"""Changes to the coordinates where Laplace's approximation does not reach.
 
-Its log then has a long tail, and along that tail the likelihood no longer changes. Or it is the
-spread of a few rows, and pins their mean.
+The log of a scale that may be near zero has a long tail, and along it the likelihood no longer
+changes. So has a coefficient under separation. And the spread of a few rows pins their mean.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
+from stanglm.common.arrays import Array
 from stanglm.families.family import STEP, moved
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.funnel import find_funnels
+from stanglm.precondition.tails import TAIL, depth, find_tails, stretch_for
 
-TAIL, MOST_STRETCH = 2.5, 0.8
+LOOSE, MOST_LOOSE = 0.1, 100  # the share of its prior's scale from which an sd may hide a tail
 MOST_CELLS = 10_000_000
 BOWS = np.r_[1, np.linspace(0.95, 0.05, 19)]
 
 
 def adapted(coordinates: Coordinates) -> Coordinates:
-    return _stretched(_bowed(_funnelled(coordinates)))
+    return _lengthened(_stretched(_bowed(_funnelled(coordinates))))
 
 
 def _funnelled(coordinates: Coordinates) -> Coordinates:
@@ -62,13 +63,22 @@ def _bowed(coordinates: Coordinates) -> Coordinates:
 
 def _stretched(coordinates: Coordinates) -> Coordinates:
     """So that along each scale, as much lies below t = -TAIL as would in a normal."""
-    stretch, depths = coordinates.stretch.copy(), np.r_[0, np.geomspace(0.7, 20, 11)]
-    for k in range(coordinates.hypers.n_scales):
-        axis = np.arange(coordinates.size) == len(coordinates.drift) + k
-        heights = coordinates.log_density(-np.outer(depths, axis)).clip(-1e300)
-        fine = np.linspace(0, 20, 400)
-        # Never above the lowest point so far: a rise is another mode's.
-        mass = np.cumsum(special.softmax(np.interp(fine, depths, np.minimum.accumulate(heights))))
-        depth = fine[np.searchsorted(mass, 1 - 2 * special.ndtr(-TAIL))]
-        stretch[k] = (depth - TAIL) / TAIL**2 * (depth > 1.2 * TAIL)
-    return replace(coordinates, stretch=stretch.clip(max=MOST_STRETCH))
+    stretch, first = coordinates.stretch.copy(), len(coordinates.drift)
+    axes = np.eye(coordinates.hypers.n_scales, coordinates.size, first)
+    stretch[: len(axes)] = stretch_for(np.array([depth(coordinates.log_density, -a) for a in axes]))
+    return replace(coordinates, stretch=stretch)
+
+
+def _lengthened(coordinates: Coordinates) -> Coordinates:
+    """Where a prior is all that holds a coefficient on one side."""
+    whitening, prior = coordinates.whitening, coordinates.model.coefficient_prior
+    looseness = np.linalg.norm(whitening, axis=1) / prior.scale * ~prior.flat
+    loose = np.argsort(-looseness)[: min(np.sum(looseness > LOOSE), MOST_LOOSE)]
+    if not len(loose):
+        return coordinates
+
+    def log_density(z: Array) -> Array:
+        return coordinates.log_density(np.pad(z, [(0, 0), (0, coordinates.size - z.shape[1])]))
+
+    moves = coordinates.unwhitened(np.eye(len(whitening))[loose]).T
+    return replace(coordinates, tails=find_tails(log_density, whitening[loose], moves))

@@ -14,6 +14,7 @@ from stanglm.precondition.bend import Bend
 from stanglm.precondition.funnel import Funnels
 from stanglm.precondition.hypers import Hypers
 from stanglm.precondition.shrink import Shrink
+from stanglm.precondition.tails import Tails
 from stanglm.terms.term import Blocks, Point
 
 
@@ -49,7 +50,8 @@ class Coordinates:
     axes: Array  # from the dense effects that the above speak of, to the model's
     bend: Bend
     shrink: Shrink | None = None
-    funnels: Funnels | None = None  # which change a position before all else
+    tails: Tails | None = None  # these two change a position before all else
+    funnels: Funnels | None = None
 
     @property
     def model(self) -> Model:
@@ -95,11 +97,11 @@ class Coordinates:
 
     def point(self, position: Array) -> tuple[Point, Array]:
         """The points at these positions, and the log Jacobian up to a constant."""
-        position, of_funnels = self.funnels.applied(position) if self.funnels else (position, 0)
+        position, of_warps = self._warped(position)
         (z, t, e), hypers = self.split(position), self.hypers
         if not t.shape[1]:
             moved, log_jacobian = self.bend.applied(z @ self.whitening.T)
-            return Blocks(self.mode + moved, t, t, e), log_jacobian + of_funnels
+            return Blocks(self.mode + moved, t, t, e), log_jacobian + of_warps
         b, shift, log_jacobian = self.whitened(z, t, e)
         effects = np.zeros_like(e)
         for span, pull, root in self._conditionals(b, shift, effects):
@@ -112,7 +114,7 @@ class Coordinates:
             effects[:, -count:] = self.shrink.log_locals(e[:, -count:], shift)
         moved, of_bend = self.bend.applied(b @ self.whitening.T)
         moved += self.mode + shift[:, : hypers.n_levels] @ hypers.lift.T
-        log_jacobian += of_bend + of_funnels
+        log_jacobian += of_bend + of_warps
         return hypers.point(moved, self.hyper_mode + shift, effects), log_jacobian
 
     def position_of(self, point: Point) -> Array:
@@ -124,19 +126,31 @@ class Coordinates:
     def offsets(self, point: Point) -> tuple[Array, Array]:
         """spread(shift) * z, and t as it is stretched."""
         shift = self.hypers.of(point) - self.hyper_mode
-        square = np.hstack([self.whitening, self.hypers.lift])
-        moved = self.bend.undone(point.coefficients - self.mode)
-        b = np.linalg.solve(square, moved.T)[: len(self.drift)].T
+        b = self.unwhitened(self.bend.undone(point.coefficients - self.mode))
         return b - self._drifted(shift), np.linalg.solve(self.hyper_whitening, shift.T).T
+
+    def unwhitened(self, moves: Array) -> Array:
+        """b, for these moves of the coefficients."""
+        square = np.hstack([self.whitening, self.hypers.lift])
+        return np.asarray(np.linalg.solve(square, moves.T)[: len(self.drift)].T)
 
     def with_effects(self, position: Array, effects: Array) -> Array:
         """The position that has these effects, and the same coefficients and hyperparameters."""
-        return self._solved(
-            self.funnels.applied(position)[0] if self.funnels else position, effects
-        )
+        return self._solved(self._warped(position)[0], effects)
+
+    @property
+    def _warps(self) -> list[Tails | Funnels]:
+        return [warp for warp in (self.tails, self.funnels) if warp]
+
+    def _warped(self, position: Array) -> tuple[Array, Array]:
+        log_jacobian = np.zeros(len(position))
+        for warp in self._warps:
+            position, own = warp.applied(position)
+            log_jacobian += own
+        return position, log_jacobian
 
     def _solved(self, position: Array, effects: Array) -> Array:
-        """From one that has been through the funnels."""
+        """From one that has been through `_warped`."""
         z, t, e = self.split(moved := position.copy())
         b, shift, _ = self.whitened(z, t, e)
         if count := len(self.axes):
@@ -146,7 +160,9 @@ class Coordinates:
                 triangular_inverse(root).swapaxes(2, 3), effects[:, span].reshape(pull.shape)
             )
             e[:, span] = (standard - _multiply(root, pull)).reshape(len(z), -1)
-        return self.funnels.undone(moved) if self.funnels else moved
+        for warp in reversed(self._warps):
+            moved = warp.undone(moved)
+        return moved
 
     def log_density(self, position: Array) -> Array:
         """Of the posterior in these coordinates: minus infinity where it cannot be computed."""

@@ -17,11 +17,11 @@ from scipy import special
 from stanglm.common.arrays import Array
 from stanglm.common.progress import blocks
 from stanglm.model.statement import Model
+from stanglm.precondition.adapting import adapted
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.exact_fit import refuse_lone_rows
 from stanglm.precondition.laplace import climb, coordinates_at
 from stanglm.precondition.mode import BLUNT
-from stanglm.precondition.near_zero import adapted
 from stanglm.precondition.search import HOPELESS, hills
 from stanglm.precondition.stand_in import StandIn
 from stanglm.terms.term import Blocks, Point

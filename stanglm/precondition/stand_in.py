@@ -113,6 +113,7 @@ class StandIn:
             drift=padded(free.T @ plain.drift),
             share=padded(np.square(free).T @ plain.share),
             pull_map=plain.pull_map @ turn,
+            tails=None,
             funnels=None,
             bend=Bend.at(model, plain.mode, whitening[:, :-count]),
             shrink=self._shrink(

@@ -12,7 +12,8 @@ SIMULATIONS = {"nuts": 20, "mh": 10, "gibbs": 6}
 
 @pytest.mark.parametrize("method", METHODS)
 def test_ranks_are_uniform(method):
-    runs = [ranks(case, method, seed) for case in CASES for seed in range(SIMULATIONS[method])]
+    cases = [case for case in CASES if method == "gibbs" or not case.startswith("many")]
+    runs = [ranks(case, method, seed) for case in cases for seed in range(SIMULATIONS[method])]
     # One rank from each run, since those of a run are not independent.
     pools = [np.array([list(run.values())[place] for run in runs]) for place in (0, 1, -1)]
     found = [p for pool in pools for p in p_values(pool)]

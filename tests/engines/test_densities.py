@@ -129,6 +129,16 @@ def test_the_named_programs_serve_their_models(formula, prior, link, program):
     assert assert_same_density(model_of(formula, data, prior, link=link, trials="n")) == program
 
 
+@pytest.mark.parametrize("offset", [0, 800])
+def test_random_intercepts_where_the_odds_would_overflow(offset):
+    data = simulated(LOGIT)
+    data["known"] = offset * (2 * data.y - 1) * (data.index < 10)
+    model = model_of("y ~ x + offset(known) + (1 | g) + (1 | h)", data)
+    positions = np.random.default_rng(0).normal(size=(4, len(model.layout.names)))
+    positions[0, :2] *= 10_000
+    assert assert_same_density(model, positions) == "random_intercept_logistic"
+
+
 @pytest.mark.parametrize(
     ("link", "y", "eta", "expected"),
     [

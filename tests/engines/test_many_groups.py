@@ -27,6 +27,7 @@ def crossed(rows=1500, sds=(0.5, 0.3, 0.4)):
     ("terms", "options"),
     [
         ("x + (1 | a) + (1 | b) + (1 | c)", {}),
+        ("x + (1 + center(x) || b)", {}),
         ("s(x, k=5) + offset(w) + (1 | a) + (1 + x | b)", {"freq_weights": "w"}),
     ],
 )
@@ -60,6 +61,7 @@ def test_an_sd_near_zero_against_quadrature_over_the_normal_density():
     ("formulas", "prior"),
     [
         ("y ~ (1 | a/part)", None),
+        ("y ~ (1 + x || b)", None),
         ("y ~ x + (1 | a)", Laplace(0, 1)),
         (["y ~ (1 | a)", "sigma ~ x"], None),
         ("y ~ (1 | c)", None),

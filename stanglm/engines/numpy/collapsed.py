@@ -7,6 +7,7 @@ block are drawn first, with the block integrated out, so one that is near zero m
 A state's position is an unconstrained point, and not in coordinates.
 """
 
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -25,12 +26,13 @@ from stanglm.terms.offset import offset_of
 from stanglm.terms.term import of_kind
 
 FEW = 30  # effects, up to which a term goes with the coefficients
+MOST_OVERLAP = 0.8  # of two terms, which is near the autocorrelation of drawing them in turn
 MOST_DENSE, MOST_CELLS = 100, 20_000_000
 CANDIDATES, DF, WIDEST = 7, 4, 20  # for the sds, from a t that stops so far out on their log scale
 
 
 def large_factors(model: Model) -> list[Groups]:
-    """None, unless these steps suit the model. Under nesting they would mix slowly."""
+    """None, unless these steps suit the model."""
     prior = model.coefficient_prior
     large = [term for term in of_kind(model.random, Groups) if len(term.names.effects) > FEW]
     size = len(model.layout.names) - sum(len(term.names.effects) for term in large)
@@ -44,9 +46,25 @@ def large_factors(model: Model) -> list[Groups]:
         and all(
             n * (t.shape[0] * size) ** 2 < MOST_CELLS for t, n in zip(large, kinds, strict=True)
         )
-        and all(fine.parents(coarse) is None for coarse, fine in combinations(large, 2))
+        and all(_overlap(coarse, fine) < MOST_OVERLAP for coarse, fine in combinations(large, 2))
     )
     return large if suits else []
+
+
+def _overlap(coarse: Groups, fine: Groups) -> float:
+    """About how much of a column of one term the other can stand in for, if it is nested in it.
+
+    That is all for two intercepts, and little for an intercept and a centred slope.
+    """
+    if fine.parents(coarse) is None:
+        return 0
+    total = partial(np.bincount, fine.index)
+    shares = (
+        sum(np.sum(total(a * b) ** 2 / (total(b * b) + 1e-300)) for b in fine.unconstrained.X.T)
+        / (a @ a + 1e-300)
+        for a in coarse.unconstrained.X.T
+    )
+    return float(max(shares))
 
 
 class _Dense:

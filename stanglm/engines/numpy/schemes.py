@@ -34,6 +34,7 @@ from stanglm.terms.groups import Groups
 from stanglm.terms.offset import offset_of
 
 SLICE_CALLS = 7  # of the density, for one coordinate
+NEAR = 0.4  # a fit of one kernel to all parameters, from which it beats steps by group
 THINNING_SECONDS = 0.04  # the most that thinning may spend on one draw of all chains
 
 
@@ -65,7 +66,7 @@ def attempts(mixture: Mixture, settings: Settings) -> Generator[Run, None, None]
         steps: list[Transition] = [*factor_steps(mixture.modes[0], large)]
         scheme = Scheme("collapsed Gibbs, by factor", steps, 100, 1, is_on_points=True)
     elif model.random or model.horseshoes:
-        scheme = _group_scheme(mixture, settings.method)
+        scheme = _group_scheme(mixture, settings.method, rng)
     elif settings.method == "gibbs":
         scheme = _gibbs_scheme(mixture)
     else:
@@ -121,13 +122,25 @@ def _thinning(pilot: Array) -> int:
     return math.ceil((1 + correlation) / (1 - correlation) / 2.2)
 
 
+def _standard_kernel(size: int) -> HeavyTailedIndependence:
+    return HeavyTailedIndependence(np.zeros(size), np.eye(size), heavy_share=0.05)
+
+
+def _fit(mixture: Mixture, rng: np.random.Generator) -> float:
+    """Of that kernel to the posterior: the effective share of an importance sample."""
+    weights = _importance_sample(mixture, _standard_kernel(mixture.size), 256, rng)[1]
+    return float(1 / (weights @ weights) / len(weights))
+
+
+def _independence_scheme(mixture: Mixture) -> Scheme:
+    step = MetropolisStep(mixture.log_density, _standard_kernel(mixture.size))
+    return Scheme("independence Metropolis-Hastings", [step], 40, 1)
+
+
 def _mh_scheme(mixture: Mixture, rng: np.random.Generator) -> Scheme:
     size, density = mixture.size, mixture.log_density
-    kernel = HeavyTailedIndependence(np.zeros(size), np.eye(size), heavy_share=0.05)
-    points, weights = _importance_sample(mixture, kernel, 256, rng)
-    costly = seconds_per_call(mixture.model, 4) > 1e-3
-    if costly and 1 / (weights @ weights) > 0.75 * len(points):
-        return Scheme("independence Metropolis-Hastings", [MetropolisStep(density, kernel)], 40, 1)
+    if _fit(mixture, rng) > 0.75 and seconds_per_call(mixture.model, 4) > 1e-3:
+        return _independence_scheme(mixture)
     mean, cov = np.zeros(size), np.eye(size)
     for _ in range(3):
         kernel = HeavyTailedIndependence(mean, cov, heavy_share=0.7)
@@ -169,6 +182,7 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
     if (
         model.family.stan_name != "bernoulli_probit"
         or model.rest
+        or coordinates.tails  # it takes the coefficients to be linear in a position
         or not (prior.normal | prior.student_t).all()
         or not 0 < count < 20 * len(rows) + 1000
     ):
@@ -189,8 +203,10 @@ def _latent_threshold_step(coordinates: Coordinates) -> LatentThresholdStep | No
     return LatentThresholdStep(X, offset, y, prior, prior_shift, prior_map)
 
 
-def _group_scheme(mixture: Mixture, method: str) -> Scheme:
+def _group_scheme(mixture: Mixture, method: str, rng: np.random.Generator) -> Scheme:
     model, density = mixture.model, mixture.log_density
+    if method == "mh" and not model.horseshoes and _fit(mixture, rng) > NEAR:
+        return _independence_scheme(mixture)
     n_coefficients, n_main = len(mixture.modes[0].drift), model.layout.n_main
     alone = len(mixture.modes) == 1
     steps: list[Transition] = []

@@ -56,6 +56,7 @@ def stan_data(coordinates: Coordinates) -> dict[str, Any]:
         | _approximation(coordinates)
         | _shrunk(coordinates)
         | _funnels(coordinates)
+        | _tails(coordinates)
     )
 
 
@@ -219,6 +220,11 @@ def _funnels(coordinates: Coordinates) -> dict[str, Any]:
     _, axes, to_weight, share, pull = coordinates.funnels or (none, none, none, [], [])
     shape = {"funnel_axes": axes, "funnel_weights": to_weight.T}
     return shape | {"n_funnels": len(share), "funnel_share": share, "funnel_pull": pull}
+
+
+def _tails(coordinates: Coordinates) -> dict[str, Any]:
+    reads, moves, stretch = coordinates.tails or [np.empty((0, 0))] * 3
+    return {"n_tails": len(reads), "tails": np.column_stack([reads, moves.T, stretch])}
 
 
 def _table(prior: Independent) -> Array:

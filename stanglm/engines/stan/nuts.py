@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -100,7 +101,8 @@ def attempts(
             if settings.warmup is not None:
                 each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
             runs = sample(each, settings.draws)
-            yield (run := _pool(runs, mixture, str(each[0]), rng))
+            spare = deepcopy(runs) if each[0].lengthenings else runs
+            yield (run := _pool(spare, mixture, str(each[0]), rng))
             for _ in range(each[0].lengthenings):
                 if run.divergences:
                     break
@@ -108,7 +110,7 @@ def attempts(
                 each = tuple(replace(plan, thin=LONGER * plan.thin) for plan in each)
                 more = sample(each, settings.draws - math.ceil(settings.draws / LONGER))
                 runs = list(map(_joined, runs, more))
-                yield (run := _pool(runs, mixture, str(each[0]), rng))
+                yield (run := _pool(deepcopy(runs), mixture, str(each[0]), rng))
             if each[0].thin > LONGER and not run.divergences:  # shorter steps would do worse
                 return
 
@@ -127,9 +129,12 @@ def _joined(first: _Chains, thinned: _Chains) -> _Chains:
 
 
 def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Generator) -> Run:
-    """Draws that strayed from their mode are dropped, and their troubles with them."""
+    """Draws that strayed from their mode are dropped, and their troubles with them.
+
+    The positions are overwritten: with thousands of effects, a copy is much of the memory.
+    """
     own = np.array([mixture.own_draws(k, run.positions, rng) for k, run in enumerate(runs)])
-    positions, weighed = runs[0].positions.copy(), not mixture.unreached
+    positions, weighed = runs[0].positions, not mixture.unreached
     for chain in range(len(positions)) if len(runs) > 1 else ():
         chains = [run.positions[chain] for run in runs]
         positions[chain], enough = mixture.pooled(chains, list(own[:, chain]), rng)
@@ -159,8 +164,9 @@ def _sample(
     mode: Coordinates,
 ) -> _Chains:
     # Six digits are ample for a standard normal, and quick to write and read. The energy's
-    # changes must show beside the size of the log density.
-    size, digits = mode.size, int(np.clip(np.log10(abs(mode.log_mass) + 1) + 3, 6, 17))
+    # changes, about sqrt(size), must show beside the size of the log density.
+    size = mode.size
+    digits = int(np.clip(np.log10(abs(mode.log_mass) / math.sqrt(size) + 1) + 3, 6, 17))
     positions = np.empty((settings.chains, settings.draws, size))
     statistics = np.empty((*positions.shape[:2], len(STATISTICS)))
     adapts = plan.acceptance is not None and plan.warmup > 0

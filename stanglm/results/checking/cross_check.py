@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 FIRST_DRAWS = {"nuts": 1000, "mh": 1000, "gibbs": 500}  # each about 1,500 effective draws
 LONGEST = 8  # times the first run
-GIBBS_SECONDS = 0.02  # the most that a sweep may cost for Gibbs to be among the defaults
+GIBBS_SECONDS = 0.008  # the most that a sweep may cost for Gibbs to be among the defaults
 
 Fit = TypeVar("Fit", bound=Fitted)
 
