@@ -10,7 +10,7 @@ from stanglm.precondition.mixture import find_modes
 from tests.engines.test_densities import assert_same_density
 from tests.support import by_chain, model_of, z_of_mean
 
-pytestmark = pytest.mark.filterwarnings("ignore:The prior, more")
+pytestmark = pytest.mark.filterwarnings("ignore:The response is perfectly predicted")
 
 PRIOR = StudentT(3, 0, 2.5)
 LEVELS = pd.DataFrame({"f": np.repeat(list("abc"), 40), "y": [0, 1] * 20 + [0] * 40 + [1] * 40})
