@@ -60,7 +60,9 @@ def find_tails(log_density: Callable[[Array], Array], reads: Array, moves: Array
     sign = np.where(down, 1, -1)[kept]
     reads, moves = sign[:, None] * reads[kept], sign * moves[:, kept]
     stretch = stretch_for(np.array([depth(log_density, -move) for move in moves.T]))
-    return Tails(reads, moves @ np.linalg.inv(reads @ moves), stretch / 2)  # more mixes no better
+    # Coefficients that share a wall are correlated, and stretching each would bend it sharply.
+    inflation = np.square(moves).sum(axis=0)
+    return Tails(reads, moves @ np.linalg.inv(reads @ moves), stretch / (2 * inflation**2))
 
 
 def depth(log_density: Callable[[Array], Array], direction: Array) -> float:
