@@ -12,7 +12,7 @@ from stanglm.common.arrays import Array
 from stanglm.families.family import STEP, moved
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.funnel import find_funnels
-from stanglm.precondition.separation import TAIL, depth, find_tails, stretch_for
+from stanglm.precondition.lopsided import TAIL, depth, find_tails, stretch_for
 
 LOOSE, MOST_LOOSE = 0.1, 100  # the share of its prior's scale from which an sd may hide a tail
 MOST_CELLS = 10_000_000

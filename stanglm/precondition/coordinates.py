@@ -13,7 +13,7 @@ from stanglm.model.statement import Model
 from stanglm.precondition.bend import Bend
 from stanglm.precondition.funnel import Funnels
 from stanglm.precondition.hypers import Hypers
-from stanglm.precondition.separation import Tails
+from stanglm.precondition.lopsided import Tails
 from stanglm.precondition.shrink import Shrink
 from stanglm.terms.term import Blocks, Point
 
