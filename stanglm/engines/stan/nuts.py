@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -101,8 +100,7 @@ def attempts(
             if settings.warmup is not None:
                 each = tuple(replace(plan, warmup=settings.warmup) for plan in each)
             runs = sample(each, settings.draws)
-            spare = deepcopy(runs) if each[0].lengthenings else runs
-            yield (run := _pool(spare, mixture, str(each[0]), rng))
+            yield (run := _pool(runs, mixture, each[0], rng))
             for _ in range(each[0].lengthenings):
                 if run.divergences:
                     break
@@ -110,7 +108,7 @@ def attempts(
                 each = tuple(replace(plan, thin=LONGER * plan.thin) for plan in each)
                 more = sample(each, settings.draws - math.ceil(settings.draws / LONGER))
                 runs = list(map(_joined, runs, more))
-                yield (run := _pool(deepcopy(runs), mixture, str(each[0]), rng))
+                yield (run := _pool(runs, mixture, each[0], rng))
             if each[0].thin > LONGER and not run.divergences:  # shorter steps would do worse
                 return
 
@@ -128,13 +126,12 @@ def _joined(first: _Chains, thinned: _Chains) -> _Chains:
     return _Chains(*(np.concatenate([a[:, ::LONGER], b], axis=1) for a, b in pairs))
 
 
-def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Generator) -> Run:
-    """Draws that strayed from their mode are dropped, and their troubles with them.
-
-    The positions are overwritten: with thousands of effects, a copy is much of the memory.
-    """
+def _pool(runs: list[_Chains], mixture: Mixture, plan: Plan, rng: np.random.Generator) -> Run:
+    """Draws that strayed from their mode are dropped, and their troubles with them."""
     own = np.array([mixture.own_draws(k, run.positions, rng) for k, run in enumerate(runs)])
-    positions, weighed = runs[0].positions, not mixture.unreached
+    # They are overwritten. A copy can be much of the memory, and only a longer run needs one.
+    positions = runs[0].positions.copy() if plan.lengthenings else runs[0].positions
+    weighed = not mixture.unreached
     for chain in range(len(positions)) if len(runs) > 1 else ():
         chains = [run.positions[chain] for run in runs]
         positions[chain], enough = mixture.pooled(chains, list(own[:, chain]), rng)
@@ -152,7 +149,7 @@ def _pool(runs: list[_Chains], mixture: Mixture, name: str, rng: np.random.Gener
     values = mixture.convert(positions, mixture.model.report, rng)
     # Draws that are pooled from several modes are no chain of Stan's.
     kept = {k: runs[0].statistic(k) for k in STATISTICS if k != "diverging" and len(runs) == 1}
-    return Run(values, diverging, name, program_for(mixture.model), signals, kept)
+    return Run(values, diverging, str(plan), program_for(mixture.model), signals, kept)
 
 
 def _sample(
