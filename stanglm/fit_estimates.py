@@ -171,11 +171,18 @@ class Estimates(Fitted):
         return icc(self._posterior, prob)
 
     def mle(self) -> Any:
-        """statsmodels' maximum likelihood fit of the same design."""
+        """statsmodels' maximum likelihood fit of the same design.
+
+        It is for a binomial, Poisson, negative binomial, gamma or Gaussian model of one formula,
+        without group terms, smooths or censoring. Its own `predict` takes a design matrix.
+        """
         return mle(self._posterior)
 
     def latent_draws(self, seed: int | None = None) -> Array:
-        """A binary model's thresholds T: y = 1 exactly when T <= the linear predictor."""
+        """A binary model's thresholds T: y = 1 exactly when T <= the linear predictor.
+
+        Their shape is (chains * draws, rows).
+        """
         return prediction.latent_draws(self._posterior, self._seed(seed))
 
     def _question(self, *arguments: Any, **options: Any) -> Question:

@@ -82,7 +82,7 @@ def fit_glm(
         draws: Draws kept from each chain.
         warmup: Warm-up iterations of each chain. By default they suit the model.
         cores: Stan chains to run at once. By default, the CPUs that this process may use.
-        seed: Reproduces the fit. By default one is drawn, and kept as `fit.seed`.
+        seed: A whole number from 0 that reproduces the fit. By default one is drawn: `fit.seed`.
         progress: Show a bar. By default one appears in a terminal or notebook during long work.
     """
     require_flags(prior_only=prior_only, exact=exact, progress=progress or False)

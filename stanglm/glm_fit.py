@@ -50,7 +50,10 @@ class GLMFit(Plots, Viewed):
     def summary(
         self, prob: float = 0.95, exponentiate: bool = False, group_effects: bool = False
     ) -> pd.DataFrame:
-        """Estimates and diagnostics by parameter. `exponentiate` gives ratios, as of odds."""
+        """Estimates and diagnostics by parameter. `exponentiate` gives ratios, as of odds.
+
+        After the estimates come `p_increase, mcse_mean, ess_bulk, ess_tail, r_hat`.
+        """
         require_flags(exponentiate=exponentiate, group_effects=group_effects)
         return summaries.summary(
             self._posterior, self.diagnostics.table, prob, exponentiate, group_effects
@@ -62,7 +65,7 @@ class GLMFit(Plots, Viewed):
         return summaries.draws_table(self._posterior, group_effects)
 
     def prior_summary(self) -> pd.DataFrame:
-        """The prior in force for each parameter, what it applies to, and its numbers."""
+        """Each parameter's `prior`, what it `applies_to`, its `source`, and its numbers."""
         return summaries.prior_table(self._posterior)
 
     def crosscheck(self, methods: Names = None, seed: int | None = None) -> "CrossCheck[GLMFit]":

@@ -1,7 +1,23 @@
 import os
 
+import pytest
 from hypothesis import settings
+
+from stanglm.engines.stan import executables
 
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def bare_machine(tmp_path, monkeypatch):
+    """An empty home and cache, no wheel's programs, and no downloads."""
+    for name in ("CMDSTAN", "CONDA_PREFIX", "CXX", "MAKE", "SDKROOT", "STANGLM_CHANNEL"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("STANGLM_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("STANGLM_OFFLINE", "1")
+    monkeypatch.setattr(executables, "BUNDLED", tmp_path / "executables")
+    return tmp_path

@@ -1,4 +1,4 @@
-"""The built wheel, the code in the manual, and the examples."""
+"""The wheel that the sdist makes, the code in the manual, and the examples."""
 
 import re
 import subprocess
@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import stanglm
 from tests.support import ROOT, run_python, sparrows_path
 
 
@@ -52,11 +53,18 @@ def test_the_wheel_runs_the_readme_from_a_read_only_folder_elsewhere(tmp_path):
     assert site / "stanglm" / "py.typed" in before
     for path in before:
         path.chmod(0o555)
+    assert site / "stanglm" / "executables" not in before
     code = f"{STRICT}{code_of(ROOT / 'README.md')}\nprint(stanglm.engines.stan.programs.FOLDER)"
     printed = run_python(code, tmp_path, PYTHONPATH=site, PYTHONDONTWRITEBYTECODE=1)
     assert "Cross-check: agree" in printed
     assert str(site / "stanglm" / "stan_models") in printed
     assert sorted(site.rglob("*")) == before
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: stanglm\.(\S+)", (ROOT / "docs" / "api.md").read_text(), re.M)
+    expected = {*stanglm.__all__, *(f"samplers.{name}" for name in stanglm.samplers.__all__)}
+    assert {*listed} == expected - {"samplers", "datasets"} | {"datasets.crabs"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 _ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 # With the process that each belongs to, since a fork inherits them.
-CLEANUPS: dict[Callable[[], object], int] = {}
+_CLEANUPS: dict[Callable[[], object], int] = {}
 _ENDING = threading.Event()
 _STOP_FILE: ContextVar[Path | None] = ContextVar("stop_file", default=None)
 
@@ -26,7 +26,7 @@ def if_terminated(cleanup: Callable[[], object]) -> Iterator[None]:
     """Runs `cleanup` before a signal ends the process. A handler of the user's is left alone."""
     in_main = threading.current_thread() is threading.main_thread()
     taken = [n for n in _ENDINGS if in_main and signal.getsignal(n) == signal.SIG_DFL]
-    CLEANUPS[cleanup] = os.getpid()
+    _CLEANUPS[cleanup] = os.getpid()
     try:
         if _ENDING.is_set():  # a thread whose chains were stopped must not start on its next job
             raise CancelledError
@@ -34,7 +34,7 @@ def if_terminated(cleanup: Callable[[], object]) -> Iterator[None]:
             signal.signal(number, _clean_up_and_end)
         yield
     finally:
-        CLEANUPS.pop(cleanup, None)
+        _CLEANUPS.pop(cleanup, None)
         for number in taken:
             signal.signal(number, signal.SIG_DFL)
 
@@ -42,9 +42,9 @@ def if_terminated(cleanup: Callable[[], object]) -> Iterator[None]:
 def _clean_up_and_end(number: int, frame: object) -> None:
     """Raises nothing, because an exception could be caught, and reaches one thread only."""
     _ENDING.set()
-    while CLEANUPS:
+    while _CLEANUPS:
         with contextlib.suppress(Exception):
-            cleanup, owner = CLEANUPS.popitem()  # the latest first: chains, then their folder
+            cleanup, owner = _CLEANUPS.popitem()  # the latest first: chains, then their folder
             if owner == os.getpid():
                 cleanup()
     signal.signal(number, signal.SIG_DFL)

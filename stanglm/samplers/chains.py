@@ -34,7 +34,9 @@ Transition: TypeAlias = Callable[[State], None]
 
 @dataclass(frozen=True, repr=False)
 class Samples(Viewed):
-    draws: Array  # (chains, draws, dimensions)
+    """`draws` has the shape (chains, draws, dimensions)."""
+
+    draws: Array
 
     def _view(self) -> View:
         sizes = "{:,} chains x {:,} draws x {:,} dimensions".format(*self.draws.shape)

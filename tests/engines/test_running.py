@@ -1,4 +1,4 @@
-"""The toolchain, the cache and the processes, when things go wrong around them."""
+"""Stan's processes, when things go wrong around them."""
 
 import hashlib
 import json
@@ -22,11 +22,11 @@ import pytest
 import stanglm
 from stanglm import StanError, fit_glm
 from stanglm.engines.sampling import prepare
-from stanglm.engines.stan import executables, nuts, toolchain
+from stanglm.engines.stan import executables, nuts, running, toolchain
 from stanglm.engines.stan.data import stan_data
 from stanglm.engines.stan.processes import workspace, write_json
 from stanglm.engines.stan.programs import FOLDER, load_program, program_names
-from tests.support import model_of, run_python, start_python
+from tests.support import descendants, model_of, run_python, start_python, wait_for
 
 CRABS = stanglm.datasets.crabs()
 FIT = "stanglm.fit_glm('y ~ width', stanglm.datasets.crabs(), seed=1{})"
@@ -37,23 +37,6 @@ fit_crabs = partial(fit_glm, "y ~ width", CRABS)
 @pytest.fixture(autouse=True, scope="module")
 def warm_cache():
     fit_crabs(seed=1)
-
-
-def descendants(pid, name):
-    found = []
-    with suppress(psutil.Error):
-        found = [
-            p for p in psutil.Process(pid).children(recursive=True) if p.name().startswith(name)
-        ]
-    return found
-
-
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def chains_of(pid):
@@ -168,7 +151,8 @@ def stop_when(ready, code, number, folder):
         process.send_signal(number)
         process.wait(timeout=20)  # the work would take many minutes
         assert not working_in(folder)
-        assert not list(folder.iterdir())
+        # CmdStanPy makes one empty folder as it is imported, and leaves it to atexit.
+        assert [path.name[:3] for path in folder.rglob("*")] in ([], ["tmp"])
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -247,14 +231,6 @@ def test_a_chain_that_dies_fails_the_fit_before_another_starts(monkeypatch):
     assert [chain.returncode for chain in started] == [-9, -9]
 
 
-def test_a_comma_in_the_temporary_folder(tmp_path, monkeypatch):
-    expected = fit_crabs(seed=1).draws()
-    (tmp_path / "Smith, J").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "Smith, J"))
-    assert fit_crabs(seed=1).draws().equals(expected)
-    assert stanglm.fit_map("y ~ width", CRABS)
-
-
 @pytest.mark.parametrize("progress", [None, True])
 def test_without_a_standard_error_stream(progress, capsys, monkeypatch):
     monkeypatch.setattr(sys, "stderr", None)
@@ -298,80 +274,32 @@ def test_a_full_disk_fails_the_fit(room, tmp_path):
     assert "space" in printed or "make room" in printed
 
 
-def test_no_usable_cmdstan_and_no_network(tmp_path, monkeypatch):
-    old = tmp_path / "old"
-    old.mkdir()
-    (old / "makefile").write_text("CMDSTAN_VERSION := 2.30.1\n")
-    monkeypatch.delenv("CONDA_PREFIX", raising=False)
-    for name, value in {
-        "HOME": tmp_path,
-        "CMDSTAN": old,
-        "STANGLM_CACHE": tmp_path,
-        "STANGLM_OFFLINE": 1,
-    }.items():
-        monkeypatch.setenv(name, str(value))
-    with pytest.raises(StanError, match=r"older than 2\.37.*python -m stanglm install"):
-        fit_crabs()
-    assert fit_crabs(method="mh", seed=1).diagnostics.ok
-
-
-def test_four_processes_on_an_empty_cache_with_spaces_and_one_is_killed(tmp_path):
-    """They install, compile and fit. Then the toolchain is deleted, and comes back."""
-    cache, scratch = tmp_path / "my cache", tmp_path / "my temp"
-    scratch.mkdir()
-    variables = {
-        "STANGLM_CACHE": cache,
-        "TMPDIR": scratch,
-        "HOME": tmp_path,
-        "CMDSTAN": "",
-        "CONDA_PREFIX": "",
-    }
-    code = f"print({FIT.format('')}.summary()['mean'].sum())"
-    processes = [start_python(code, tmp_path, **variables) for _ in range(4)]
-
-    def compiling():
-        builders = [p for p in processes if p.poll() is None and descendants(p.pid, "cc1plus")]
-        assert len(builders) <= 1
-        return builders
-
-    victim = wait_for(compiling)[0]
-    os.killpg(victim.pid, signal.SIGKILL)
-    victim.communicate()
-    wait_for(lambda: not compiling() and all(p.poll() is not None for p in processes))
-    results = {p.communicate()[0] for p in processes if p is not victim}
-    assert [p.returncode for p in processes if p is not victim] == [0, 0, 0]
-    assert len(results) == 1
-
-    (cache / "cmdstan-2.39").rename(tmp_path / "deleted")
-    assert {run_python(code, tmp_path, **variables)} == results
-    assert len(list(cache.glob("portable/*/*/logit_informative"))) == 1
-
-
-def test_the_users_own_cmdstan_is_used_and_left_alone(tmp_path):
-    own = toolchain.ensure_toolchain().cmdstan
-
-    def files():
-        return {path: path.stat().st_mtime_ns for path in own.rglob("*") if path.is_file()}
-
-    before = files()
-    variables = {"CMDSTAN": own, "STANGLM_CACHE": tmp_path, "STANGLM_OFFLINE": 1}
-    info = run_python(
-        f"{FIT.format('')}\nfrom stanglm.__main__ import info; info()", tmp_path, **variables
-    )
-    assert f": {own}" in info
-    assert "logit_informative.stan, version" in info
-    assert info.count("portable build") == 1
-    assert files() == before
-
-
-def test_an_executable_that_does_not_start(tmp_path, monkeypatch):
-    broken = tmp_path / "logit_informative"
-    broken.write_text("")
-    monkeypatch.setattr(executables, "existing_executable", lambda *_: broken)
-    with pytest.raises(StanError, match=r"(?s)does not start.*Delete"):
-        fit_crabs()
-
-
 @pytest.mark.filterwarnings("ignore::stanglm.StanGLMWarning")
 def test_one_draw_under_a_progress_bar():
     assert len(fit_crabs(draws=1, progress=True, seed=1).draws()) == 4
+
+
+def test_a_progress_bar_changes_no_draw(monkeypatch):
+    monkeypatch.setattr(nuts, "plans", lambda *_: [nuts.Plan(31, 0.5, thin=3)])
+    shown, hidden = (fit_crabs(chains=11, seed=1, progress=p).draws() for p in (True, False))
+    assert shown.equals(hidden)
+    assert shown.loc[:3].equals(fit_crabs(seed=1).draws())  # the chains keep their order
+
+
+@pytest.mark.parametrize("kept", [0, 1, 1020])
+def test_output_that_is_cut_short_fails_the_fit(kept, monkeypatch):
+    """Even where the warm-up, which a progress bar saves, would make up the number."""
+
+    def cut_short(path, rows):
+        lines = [line for line in path.read_bytes().splitlines(True) if not line.startswith(b"#")]
+        path.write_bytes(b"".join(lines[:kept]))
+        return running.read_table(path, rows)
+
+    monkeypatch.setattr(nuts, "read_table", cut_short)
+    with pytest.raises(StanError, match="of 1,030 rows"):
+        fit_crabs(seed=1, progress=True)
+
+
+def test_polars_which_hangs_after_a_fork_is_never_started(tmp_path):
+    code = f"{FIT.format('')}; stanglm.fit_map('y ~ width', stanglm.datasets.crabs())"
+    assert run_python(f"{code}; print('polars' in sys.modules)", tmp_path) == "False\n"

@@ -1,119 +1,161 @@
-"""The cache of compiled programs, keyed by everything that affects an executable."""
+"""The compiled programs: those in the wheel, and a cache keyed by all that affects a build."""
 
 import hashlib
+import os
 import platform
 import subprocess
-import sysconfig
-from functools import cache
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from cmdstanpy import CmdStanModel
+from joblib import cpu_count
 
 from stanglm.engines.runs import Program
-from stanglm.engines.stan.processes import run_chain, run_worker
-from stanglm.engines.stan.toolchain import Toolchain, announce, cache_folder, ensure_toolchain
+from stanglm.engines.stan.platforms import HOST, has_avx2
+from stanglm.engines.stan.processes import cache_folder, run_worker
+from stanglm.engines.stan.running import CompiledProgram, load
+from stanglm.engines.stan.toolchain import Toolchain, announce, ensure_toolchain
 from stanglm.errors import StanError
 
+BUNDLED = Path(__file__).parents[2] / "executables"
 # Stan makes sixteen copies of a model's long density. Curbing their growth saves GCC a third of
 # its time, and Clang ignores it.
-QUICK = "--param=large-function-growth=0 --param=inline-unit-growth=5"
-# Precompiled headers would be written into CmdStan.
-PORTABLE = {"PRECOMPILED_HEADERS": "false", "O": "2", "CXXFLAGS_OPTIM": QUICK}
-NATIVE = {**PORTABLE, "CXXFLAGS_OPTIM": f"{QUICK} -march=native", "STAN_NO_RANGE_CHECKS": "true"}
+QUICK = ("--param=large-function-growth=0", "--param=inline-unit-growth=5")
 
 
-class CompiledProgram(CmdStanModel):
-    _info: dict[str, str] | None = None
+@dataclass(frozen=True)
+class Build:
+    name: str
+    flags: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)  # for make
+    main_folder: Path | None = None  # that holds a main.o other than CmdStan's
 
-    def exe_info(self) -> dict[str, str]:
-        """Asked once: CmdStanPy would start a process for it before every run."""
-        self._info = self._info or super().exe_info()
-        return self._info
 
-    def _run_cmdstan(self, runset: Any, idx: int, *unused: Any, **options: Any) -> None:
-        """CmdStanPy keeps no hold on the processes that it starts, so it could not stop them."""
-        runset._set_retcode(idx, run_chain(runset.cmd(idx), Path(runset.stdout_files[idx])))
+PORTABLE = Build("portable")
+# It links to CmdStan's own main.o, which spares a minute's compiling. The two pass each other
+# vectors, so Eigen must allocate as it does there, and no instruction may assume a wider
+# alignment. The assembler's flag sees to that, and to MinGW's misaligned stack too.
+AVX2 = Build(
+    "avx2",
+    (
+        *("-mavx2", "-mfma", "-DSTAN_NO_RANGE_CHECKS", "-Wa,-muse-unaligned-vector-move"),
+        *("-DEIGEN_MAX_ALIGN_BYTES=16", "-DEIGEN_MALLOC_ALREADY_ALIGNED=1"),
+    ),
+)
+BUILDS = (AVX2, PORTABLE)
+
+
+def runnable() -> tuple[Build, ...]:
+    """The builds that may run here, the fastest first."""
+    chosen = os.environ.get("STANGLM_BUILD")
+    if chosen and chosen != PORTABLE.name:
+        raise StanError(f"STANGLM_BUILD must be portable or unset, not {chosen!r}.")
+    return BUILDS if has_avx2() and not chosen else (PORTABLE,)
+
+
+def buildable(toolchain: Toolchain, builds: tuple[Build, ...]) -> Iterator[Build]:
+    """AVX2 needs x86-64 and the GNU assembler of 2022 or later."""
+    for kind in builds:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [toolchain.compiler or "", *kind.flags, "-c", "-x", "c++", "-", "-o", "a.o"]
+            tried = subprocess.run(
+                command, input=b"", capture_output=True, cwd=folder, env=toolchain.environment
+            )
+        if kind is PORTABLE or not tried.returncode:
+            yield kind
 
 
 def compiled(program: Program) -> CompiledProgram:
-    """The build for this processor if `install` has made one, else the portable one."""
-    toolchain = ensure_toolchain()
-    return _load(existing_executable(program, toolchain) or build(program, toolchain, native=False))
+    if not (executable := bundled(program)):
+        toolchain = ensure_toolchain()
+        executable = cached(program, toolchain) or build(
+            program, toolchain, next(buildable(toolchain, runnable()))
+        )
+    return started(executable)
 
 
-def existing_executable(program: Program, toolchain: Toolchain) -> Path | None:
-    kinds = (True, False) if (cache_folder() / "native").is_dir() else (False,)
-    paths = (_executable(program, toolchain, native) for native in kinds)
-    return next((path for path in paths if path.exists()), None)
+def started(executable: Path) -> CompiledProgram:
+    try:
+        return load(executable)
+    except (OSError, RuntimeError, ValueError) as error:
+        remedy = (
+            "Reinstall stanglm, on a disk that may hold programs."
+            if executable.is_relative_to(BUNDLED)
+            else f"Delete {cache_folder()}, and the next fit will rebuild it."
+        )
+        raise StanError(f"{executable} does not start ({error}). {remedy}") from error
 
 
-def build(program: Program, toolchain: Toolchain, native: bool) -> Path:
-    target = _executable(program, toolchain, native)
+def bundled(program: Program) -> Path | None:
+    paths = (BUNDLED / kind.name / file_name(program) for kind in runnable())
+    return next(filter(Path.exists, paths), None)
+
+
+def cached(program: Program, toolchain: Toolchain) -> Path | None:
+    paths = (_folder(toolchain, kind) / file_name(program) for kind in runnable())
+    return next(filter(Path.exists, paths), None)
+
+
+def build(program: Program, toolchain: Toolchain, kind: Build) -> Path:
+    target = _folder(toolchain, kind) / file_name(program, toolchain.system.suffix)
     if target.exists():
         return target
-    announce(
-        f"compiling {program.name}.stan{' for this processor' * native} (once; about a minute)."
-    )
-    options = dict(NATIVE if native else PORTABLE)
-    if toolchain.is_conda:  # quoted, in case the path has a space
-        options["CXXFLAGS_TBB"] = f'-I "{toolchain.cmdstan.parents[1] / "include"}"'
+    environment = toolchain.environment
+    announce(f"compiling {program.name}.stan, {kind.name} build (once; about a minute).")
     run_worker(
         f"{program.name}.stan could not be compiled into {target.parent} with {toolchain.cmdstan}. "
         'See `python -m stanglm info`, or fit with method="mh", which needs no Stan.',
-        toolchain.environment,
+        environment,
         task="compile",
         target=target,
-        lock=target.parent / "lock",
+        lock=target.with_suffix(".lock"),
+        name=program.name,
         code=program.code,
-        # Native code linked to the stock main.o aborts at run time, so it keeps its own.
-        main_folder=target.parent.parent if native else toolchain.main_folder,
-        options=options,
+        main_folder=kind.main_folder or toolchain.main_folder,
+        spare_folder=HOST.spare_folder,
+        libraries=toolchain.libraries,
+        options=make_options(toolchain, kind),
     )
     return target
 
 
-def _executable(program: Program, toolchain: Toolchain, native: bool) -> Path:
-    local = toolchain.cmdstan / "make" / "local"
+def build_all(programs: list[Program], toolchain: Toolchain, kind: Build) -> list[Path]:
+    with ThreadPoolExecutor(min(cpu_count(), 2)) as pool:  # a compiler takes up to 3 GB
+        return list(pool.map(lambda program: build(program, toolchain, kind), programs))
+
+
+def make_options(toolchain: Toolchain, kind: Build) -> dict[str, str]:
+    # Precompiled headers would be written into CmdStan.
+    options = {"PRECOMPILED_HEADERS": "false", "O": "2"}
+    options["CXXFLAGS_OPTIM"] = " ".join([*QUICK, *kind.flags])
+    if toolchain.conda_prefix and "TBB_INC" in toolchain.settings:  # quoted, in case of a space
+        options["CXXFLAGS_TBB"] = f'-I "{toolchain.conda_prefix / "include"}"'
+    return options | kind.variables
+
+
+def file_name(program: Program, suffix: str = HOST.suffix) -> str:
+    return f"{program.name}_{digest(program.code)}{suffix}"
+
+
+def _folder(toolchain: Toolchain, kind: Build) -> Path:
     compiler = Path(toolchain.compiler or "").resolve()
-    tools = _digest(
+    tools = digest(
         toolchain.cmdstan,
         toolchain.version,
-        local.read_bytes() if local.exists() else "",
+        toolchain.settings,
         [
             (path, path.stat().st_size)
             for path in (compiler, *sorted(toolchain.main_folder.glob("main*.o")))
         ],
-        toolchain.environment.get("CXX"),
+        toolchain.commands["CXX"],
         platform.system(),
         platform.machine(),
-        (NATIVE, _processor_features(toolchain.compiler)) if native else PORTABLE,
+        make_options(toolchain, kind),
     )
-    folder = cache_folder() / ("native" if native else "portable") / tools / _digest(program.code)
-    return folder / f"{program.name}{sysconfig.get_config_var('EXE')}"
+    return cache_folder() / kind.name / tools
 
 
-@cache
-def _processor_features(compiler: str) -> list[bytes]:
-    """The macros that -march=native defines here."""
-    command = [compiler, "-march=native", "-dM", "-E", "-x", "c++", "-"]
-    return sorted(
-        subprocess.run(command, input=b"", capture_output=True, check=False).stdout.splitlines()
-    )
-
-
-@cache
-def _load(executable: Path) -> CompiledProgram:
-    try:
-        program = CompiledProgram(exe_file=executable)
-        program.exe_info()
-    except (OSError, RuntimeError, ValueError) as error:
-        raise StanError(
-            f"{executable} does not start ({error}). Delete {cache_folder()}, and the next fit "
-            "will rebuild it."
-        ) from error
-    return program
-
-
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -14,9 +14,9 @@ from stanglm.common.progress import progress_bar
 from stanglm.common.settings import Settings, generator
 from stanglm.engines.runs import Run, Signals
 from stanglm.engines.stan.data import stan_data
-from stanglm.engines.stan.executables import CompiledProgram
-from stanglm.engines.stan.processes import call_stan, read_table, workspace
+from stanglm.engines.stan.processes import workspace
 from stanglm.engines.stan.programs import program_for
+from stanglm.engines.stan.running import CompiledProgram, call_stan, read_table
 from stanglm.precondition.coordinates import Coordinates
 from stanglm.precondition.mixture import Mixture
 
@@ -170,11 +170,12 @@ def _sample(
     options: dict[str, Any] = (
         {"adapt_delta": plan.acceptance} if adapts else {"adapt_engaged": False}
     )
-    lines = settings.chains * (settings.draws + plan.warmup // plan.thin)
+    warmup_rows = math.ceil(plan.warmup / plan.thin)
+    lines = settings.chains * (settings.draws + warmup_rows)
     with progress_bar(lines, "Sampling", settings.progress) as bar:
 
         def run() -> None:
-            fit = executable.sample(
+            executable.sample(
                 folder / "data.json",
                 chains=settings.chains,
                 parallel_chains=min(settings.workers, settings.chains),
@@ -183,7 +184,7 @@ def _sample(
                 inits=plan.init_radius,
                 iter_warmup=plan.warmup,
                 iter_sampling=settings.draws * plan.thin,
-                save_warmup=not bar.disable and settings.draws > 1,  # CmdStanPy trips on one
+                save_warmup=not bar.disable,
                 thin=plan.thin,
                 metric=plan.metric,
                 step_size=plan.step_size,
@@ -193,15 +194,17 @@ def _sample(
                 show_progress=False,
                 **options,
             )
-            wanted = [*map(fit.column_names.index, STATISTICS.values())]
-            first = max(wanted) + 1
-            for chain, path in enumerate(fit.csv_files):
-                table = read_table(path, settings.draws)
-                positions[chain] = table[:, first : first + size]
-                statistics[chain] = table[:, wanted]
+
+        def read(outputs: list[Path]) -> None:
+            for chain, path in zip(range(settings.chains), outputs, strict=True):
+                names, table = read_table(path, settings.draws + warmup_rows * (not bar.disable))
+                wanted = [*map(names.index, STATISTICS.values())]
+                first = max(wanted) + 1
+                positions[chain] = table[-settings.draws :, first : first + size]
+                statistics[chain] = table[-settings.draws :, wanted]
 
         count = _line_counter(folder)
-        call_stan(run, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n)))
+        call_stan(run, read, folder, lambda: bar.disable or bar.update(min(count(), lines - bar.n)))
     for output in folder.glob(f"{executable.name}-*"):
         output.unlink()
     return _Chains(positions, statistics)

@@ -1,14 +1,16 @@
 """The highest point of the posterior, by Stan's optimizer."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from stanglm.common.arrays import Array
 from stanglm.engines.stan.data import stan_data
 from stanglm.engines.stan.executables import compiled
-from stanglm.engines.stan.processes import call_stan, read_table, workspace, write_json
+from stanglm.engines.stan.processes import workspace, write_json
 from stanglm.engines.stan.programs import program_for
+from stanglm.engines.stan.running import call_stan, read_table
 from stanglm.errors import InputError, StanError
 from stanglm.model.statement import Model
 from stanglm.precondition import peak
@@ -63,23 +65,25 @@ def _optimize(coordinates: Coordinates, start: Point) -> tuple[Point, bool]:
         executable = compiled(program_for(coordinates.model))
         write_json(folder / "start.json", {"z": z, "t": t, "e": []})
 
-        def run() -> tuple[Array, bool]:
-            fit = executable.optimize(
+        def run() -> None:
+            executable.optimize(
                 folder / "data.json",
                 inits=str(folder / "start.json"),
                 jacobian=False,
                 algorithm="lbfgs",
                 tol_rel_obj=1.0,
                 tol_rel_grad=1.0,
-                require_converged=False,
                 seed=1,
                 sig_figs=17,
                 output_dir=folder,
             )
-            found = [name.split("[")[0] in ("z", "t") for name in fit.column_names]
+
+        def read(outputs: list[Path]) -> tuple[Array, bool]:
+            names, table = read_table(outputs[0], 1)
+            found = [name.split(".")[0] in ("z", "t") for name in names]
             said = "".join(path.read_text() for path in folder.glob("*stdout*.txt"))
             # It exits without an error on reaching its last iteration, so its words are read.
-            return read_table(fit.csv_file, 1)[0, found], "Convergence detected" in said
+            return table[0, found], "Convergence detected" in said
 
-        position, converged = call_stan(run, folder)
+        position, converged = call_stan(run, read, folder, harmless="Line search failed")
     return coordinates.point(position[None])[0], converged

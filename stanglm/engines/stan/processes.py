@@ -1,37 +1,37 @@
-"""Child processes that stop when the user does, and leave the user's process as it was."""
+"""The worker's process, and the folders that Stan works in."""
 
 import contextlib
 import json
-import logging
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import uuid
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import cmdstanpy
 import numpy as np
 import orjson
+import platformdirs
 import psutil
-from cmdstanpy.utils import stancsv
 
-from stanglm.common.arrays import Array
 from stanglm.common.progress import blocks, progress_bar
-from stanglm.common.stopping import CLEANUPS, if_terminated, stop_if_asked
+from stanglm.common.stopping import if_terminated
 from stanglm.engines.stan import worker
 from stanglm.errors import StanError
 
-Result = TypeVar("Result")
 
-CLEANUPS[cmdstanpy._cleanup_tmpdir] = os.getpid()  # it leaves this to atexit, which a signal skips
+def cache_folder() -> Path:
+    chosen = os.environ.get("STANGLM_CACHE") or platformdirs.user_cache_dir("stanglm", False)
+    return Path(chosen).expanduser().resolve()
+
+
+def failure_log() -> Path:
+    """All that the last job said, if it failed."""
+    return cache_folder() / "failure.log"
 
 
 def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
@@ -66,6 +66,10 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
                     with contextlib.suppress(psutil.Error):
                         member.kill()
             raise
+    with contextlib.suppress(OSError):  # the cache itself may be the trouble
+        failure_log().unlink(missing_ok=True)
+        if process.returncode:
+            failure_log().write_text("\n".join([failure, *said, ""]), "utf-8")
     if process.returncode:
         raise StanError("\n".join([failure, f"Exit code {process.returncode}.", *said[-15:]]))
 
@@ -104,147 +108,3 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
             else:
                 file.write(dumps(value))
         file.write(b"}")
-
-
-def read_table(path: str, rows: int) -> Array:
-    """The last rows of a CSV file of Stan's, in a fraction of the memory that CmdStanPy takes."""
-    with Path(path).open("rb") as file:
-        lines = (line for line in file if line.endswith(b"\n") and not line.startswith(b"#"))
-        table = np.loadtxt(lines, delimiter=",", skiprows=1, ndmin=2)
-    if len(table) < rows:
-        raise ValueError(f"Its output has {len(table):,} of {rows:,} rows.")
-    return table[-rows:]
-
-
-def _parse(csv_bytes_list: list[bytes]) -> Array:
-    return (
-        np.loadtxt(csv_bytes_list, delimiter=",", ndmin=2) if csv_bytes_list else np.empty((0, 0))
-    )
-
-
-@dataclass
-class _Chains:
-    """The processes of one call. Once they are stopped, those in the queue do not start."""
-
-    processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
-    stopped: bool = False
-    failure: str = ""  # of the first to fail
-    # Held from a process's start until it is listed, or a stop in between would miss it.
-    lock: threading.RLock = field(default_factory=threading.RLock)
-
-    def start(self, command: list[str], console: Path) -> subprocess.Popen[bytes] | None:
-        with self.lock, console.open("wb") as file:
-            if self.stopped:
-                return None
-            process = subprocess.Popen(
-                command, cwd=console.parent, stdin=subprocess.DEVNULL, stdout=file, stderr=file
-            )
-            self.processes.append(process)
-            return process
-
-    def stop(self, failure: str = "") -> None:
-        with self.lock:
-            self.stopped, self.failure = True, self.failure or failure
-        for process in self.processes:
-            process.kill()
-            process.wait()
-
-
-_CHAINS: dict[Path, _Chains] = {}
-
-
-def call_stan(
-    call: Callable[[], Result], folder: Path, tick: Callable[[], object] = lambda: None
-) -> Result:
-    """Runs a CmdStanPy call that writes into `folder`, with `tick` five times a second.
-
-    CmdStanPy waits for all its chains on an interrupt, so the call runs in a thread while this
-    one stays free to stop them.
-    """
-    chains = _CHAINS[folder] = _Chains()
-    try:
-        with _TAMED, if_terminated(chains.stop), ThreadPoolExecutor(1) as pool:
-            try:
-                future = pool.submit(call)
-                while not wait([future], timeout=0.2).done:
-                    stop_if_asked()
-                    tick()
-            finally:
-                chains.stop()
-    finally:
-        del _CHAINS[folder]
-    try:
-        return future.result()
-    except (RuntimeError, ValueError, IndexError) as error:
-        raise StanError(_diagnosis(chains.failure or str(error), folder)) from error
-
-
-def run_chain(command: list[str], console: Path) -> int:
-    """Runs CmdStan in the folder of `console`, and returns its exit code. A failure stops all."""
-    folder = console.parent
-    chains = _CHAINS.get(folder, _Chains())
-    # CmdStan splits a path at a comma, so it is given the files' bare names.
-    command = [part.replace(f"={folder}{os.sep}", "=") for part in command]
-    try:
-        process = chains.start(command, console)
-    except OSError as error:  # CmdStanPy would drop it
-        chains.stop(f"A chain could not start: {error}.")
-        return -1
-    if process is None:
-        return -1
-    if code := process.wait():
-        chains.stop(f"A chain ended with code {code} (if negative, the signal that killed it).")
-    return code
-
-
-def _diagnosis(failure: str, folder: Path) -> str:
-    consoles = [path.read_text(errors="replace") for path in folder.glob("*stdout*.txt")]
-    last = dict.fromkeys(
-        line.strip() for text in consoles for line in text.strip().splitlines()[-3:]
-    )
-    causes = [x for text in consoles for x in text.splitlines() if "Exception" in x]
-    last = dict.fromkeys([*causes[:1], *last])
-    free = psutil.disk_usage(str(folder)).free / 1e6
-    return "\n".join(
-        [
-            f"Stan failed, so no result is kept. {failure.splitlines()[0]}",
-            *(line for line in last if line and "seconds" not in line),
-            f"{folder.parent} has {free:,.0f} MB free. If that or memory ran out, make room. Each "
-            "running chain holds a copy of the data, so cores=1 needs the least memory.",
-        ]
-    )
-
-
-class _Tamed:
-    """Adjusts CmdStanPy while any thread is inside, and restores it afterwards.
-
-    It would log what the diagnostics report, leave a variable in the environment, and parse with
-    polars where that is installed, which hangs in a forked process.
-    """
-
-    VARIABLE = "STAN_NUM_THREADS"
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.variable: str | None = None
-        self.parser = stancsv.csv_bytes_list_to_numpy
-        logging.getLogger("cmdstanpy").addFilter(lambda record: not self.users)
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.variable = os.environ.get(self.VARIABLE)
-                stancsv.csv_bytes_list_to_numpy = _parse
-            self.users += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                stancsv.csv_bytes_list_to_numpy = self.parser
-                os.environ.pop(self.VARIABLE, None)
-                if self.variable is not None:
-                    os.environ[self.VARIABLE] = self.variable
-
-
-_TAMED = _Tamed()

@@ -31,7 +31,8 @@ Fit = TypeVar("Fit", bound=Fitted)
 class CrossCheck(Viewed, Generic[Fit]):
     """`verdict` is "agree", "disagree" or "inconclusive", and `reason` says why.
 
-    `table` has every comparison with the first of `fits`.
+    `fits` is by method. `table` has every comparison with the first of them: `reference, value,
+    mcse, z`, by method, parameter and statistic.
     """
 
     verdict: str
