@@ -36,7 +36,9 @@ def info() -> None:
     print(f"Temporary files: {_folder_state(Path(tempfile.gettempdir()))}")
     for name, value in sorted(os.environ.items()):
         if name.startswith("STANGLM_") or name in ("CMDSTAN", "CXX", "MAKE", "SSL_CERT_FILE"):
-            print(f"{name}={toolchain.without_secrets(value) if '://' in value else value}")
+            print(
+                f"{name}={toolchain.without_secrets(value) if name == 'STANGLM_CHANNEL' else value}"
+            )
     programs = [load_program(name) for name in program_names()]
     tools = None if all(map(executables.bundled, programs)) else _toolchain_info()
     for program in programs:
@@ -47,12 +49,13 @@ def info() -> None:
 
 def _toolchain_info() -> toolchain.Toolchain | None:
     proxies = {k: toolchain.without_secrets(v) for k, v in getproxies().items()}
-    source = f"from {toolchain.without_secrets(toolchain.channel())}, proxies {proxies or 'none'}"
-    print(f"Downloads: {'forbidden' if toolchain.offline() else source}")
-    try:
-        HOST.prerequisites()
-    except StanError as error:
-        print(error)
+    downloads = "forbidden" if toolchain.offline() else "allowed"
+    print(f"Downloads: {downloads}. Proxies: {proxies or 'none'}")
+    for check in (toolchain.channel, HOST.prerequisites):
+        try:
+            check()
+        except StanError as error:
+            print(error)
     for other in toolchain.candidates():
         if other.fault:
             print(f"Not used: {other.cmdstan} {other.fault}")
@@ -60,10 +63,10 @@ def _toolchain_info() -> toolchain.Toolchain | None:
         print(f"CmdStan {'.'.join(map(str, tools.version))}: {tools.cmdstan}")
         print(f"Compiler: {tools.compiler}\nmake: {tools.find(tools.commands['MAKE'])}")
     else:
-        print("CmdStan: none yet. The first fit, or `python -m stanglm install`, installs it.")
+        print("CmdStan: none yet. The first fit, or `python -m stanglm install`, downloads it.")
     if failure_log().exists():
         lines = failure_log().read_text("utf-8").splitlines()
-        print(f"The last set-up failed. {failure_log()} ends:", *lines[-8:], sep="\n  | ")
+        print(f"Making {lines[0]} failed. {failure_log()} ends:", *lines[1:][-8:], sep="\n  | ")
     return tools
 
 

@@ -35,16 +35,16 @@ class Executables(BuildHookInterface):
         toolchain, files = ensure_toolchain(), {}
         every = [programs.load_program(name) for name in programs.program_names()]
         changes = own_runtime(toolchain) if sys.platform == "linux" else {}
+        if sys.platform == "darwin":  # room for the paths that delocate writes
+            changes = {"variables": {"LDFLAGS_OPTIM": "-Wl,-headerpad_max_install_names"}}
         for kind in executables.buildable(toolchain, executables.BUILDS):
             built = executables.build_all(every, toolchain, replace(kind, **changes))
             for path in [*built, *(built[0].with_name(p.name) for p in toolchain.libraries)]:
                 files[path] = f"{INSIDE}/{kind.name}/{path.name}"
-        files[Path(self.root, "wheels", "NOTICE")] = f"{INSIDE}/licences/NOTICE"
+        for name in ("NOTICE", "gcc-exception.txt"):
+            files[Path(self.root, "wheels", name)] = f"{INSIDE}/licences/{name}"
         for name, pattern in LICENCES.items():
             files[next(toolchain.cmdstan.glob(pattern))] = f"{INSIDE}/licences/{name}"
-        if prefix := toolchain.conda_prefix:
-            for path in prefix.glob("**/share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"):
-                files[path] = f"{INSIDE}/licences/gcc-exception.txt"
         build_data["force_include"] |= {str(path): inside for path, inside in files.items()}
         build_data["pure_python"] = False
         system = sysconfig.get_platform().replace("-", "_").replace(".", "_")

@@ -38,5 +38,6 @@ for formula, options in MODELS:
     used.add(fit.program.name)
     faults += [options] * (not fit.diagnostics.ok or not z < 4.5)
 assert used == set(program_names())
-assert abs(stanglm.fit_map("y ~ width", CRABS, stanglm.Flat()).params["width"] - 0.4972) < 1e-4
+flat = {"Intercept": stanglm.Flat(), "*": stanglm.Flat()}
+assert abs(stanglm.fit_map("y ~ width", CRABS, flat).params["width"] - 0.4972) < 1e-4  # Agresti
 sys.exit(f"These failed: {faults}" if faults else 0)

@@ -180,6 +180,10 @@ def _widened(column: Any) -> Array:
 
 def _factorize(column: "pd.Series[Any] | Array") -> tuple[Array, list[Any]]:
     try:
+        if column.dtype == object or getattr(column.dtype, "storage", "") == "python":
+            # Given nothing but text, pandas would read each cell only as far as a NUL.
+            codes, values = pd.factorize(np.append(np.asarray(column, object), [None]), sort=True)
+            return codes[:-1], values.tolist()
         codes, values = pd.factorize(column, sort=True)
     except (TypeError, NotImplementedError):
         name = getattr(column, "name", "")

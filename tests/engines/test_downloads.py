@@ -11,6 +11,7 @@ import pytest
 
 from stanglm import StanError
 from stanglm.__main__ import info, install
+from stanglm.engines.stan import toolchain
 from stanglm.engines.stan.toolchain import ensure_toolchain, without_secrets
 
 RECORD = {"name": "cmdstan", "version": "2.39.0", "build": "0", "build_number": 0, "depends": []}
@@ -107,10 +108,19 @@ def test_a_slow_download_goes_on(channel, monkeypatch):
     assert time.monotonic() - start > 5
 
 
+def test_a_folder_is_never_taken_for_a_channels_name(bare_machine, monkeypatch):
+    monkeypatch.chdir(bare_machine)
+    monkeypatch.setenv("STANGLM_CHANNEL", "mirror")
+    with pytest.raises(StanError, match="a URL or a folder"):
+        toolchain.channel()
+    (bare_machine / "mirror").mkdir()
+    assert toolchain.channel() == (bare_machine / "mirror").resolve().as_uri()
+
+
 @pytest.mark.parametrize("value", ["0", "-1", "soon"])
 def test_a_timeout_that_is_none(value, channel, monkeypatch):
     monkeypatch.setenv("STANGLM_TIMEOUT", value)
-    with pytest.raises(StanError, match="whole number of seconds"):
+    with pytest.raises(StanError, match="1 or more whole seconds"):
         ensure_toolchain()
 
 

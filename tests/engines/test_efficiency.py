@@ -7,7 +7,6 @@ from stanglm import fit_glm
 from stanglm.engines.stan import nuts
 from tests.support import table
 
-N_LEAPFROG = 4  # its place among Stan's columns
 # The table, formula and family; the first plan's warm-up; the most gradients an effective draw.
 CASES = [
     ("carData/Wells", "switch ~ distance * arsenic + education", "binomial", 30, 4.6),
@@ -24,9 +23,9 @@ def test_gradients_for_each_effective_draw(name, formula, family, warmup, most, 
     real, gradients = nuts.read_table, []
 
     def counting(*arguments):
-        draws = real(*arguments)
-        gradients.append(draws[:, N_LEAPFROG].sum())
-        return draws
+        names, draws = real(*arguments)
+        gradients.append(draws[:, names.index("n_leapfrog__")].sum())
+        return names, draws
 
     monkeypatch.setattr(nuts, "read_table", counting)
     fits = [fit_glm(formula, table(*name.split("/")), family=family, seed=s) for s in range(3)]

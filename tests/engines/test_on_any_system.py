@@ -29,7 +29,9 @@ def test_nuts_agrees_with_numpy_and_leaves_the_environment(each_build):
 
 def test_the_optimizer_agrees_with_statsmodels(each_build):
     expected = fit_crabs().mle().params.to_numpy()
-    found = fit_map("y ~ width + color", CRABS, Flat()).params.to_numpy()
+    found = fit_map(
+        "y ~ width + color", CRABS, {"Intercept": Flat(), "*": Flat()}
+    ).params.to_numpy()
     assert found == pytest.approx(expected, rel=1e-5)
 
 

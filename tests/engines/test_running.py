@@ -300,6 +300,7 @@ def test_output_that_is_cut_short_fails_the_fit(kept, monkeypatch):
         fit_crabs(seed=1, progress=True)
 
 
-def test_polars_which_hangs_after_a_fork_is_never_started(tmp_path):
-    code = f"{FIT.format('')}; stanglm.fit_map('y ~ width', stanglm.datasets.crabs())"
-    assert run_python(f"{code}; print('polars' in sys.modules)", tmp_path) == "False\n"
+def test_polars_which_hangs_after_a_fork_reads_nothing(monkeypatch):
+    monkeypatch.setattr("polars.read_csv", None)
+    assert fit_crabs(seed=1).diagnostics.ok
+    assert stanglm.fit_map("y ~ width", CRABS)

@@ -3,14 +3,16 @@
 import os
 import signal
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import stanglm
 from stanglm import StanError, fit_glm
 from stanglm.__main__ import info, install
-from stanglm.engines.stan import executables, toolchain
+from stanglm.engines.stan import executables, processes, toolchain
 from stanglm.engines.stan.programs import load_program, program_names
+from stanglm.engines.stan.toolchain import Toolchain
 from tests.support import descendants, run_python, start_python, wait_for
 
 FROM_SOURCE = "from stanglm.engines.stan import executables; executables.BUNDLED /= 'none'\n"
@@ -41,11 +43,11 @@ def test_four_processes_on_an_empty_cache_with_spaces_and_one_is_killed(tmp_path
     processes = [start_python(code, tmp_path, **variables) for _ in range(4)]
 
     def compiling():
-        builders = [p for p in processes if p.poll() is None and descendants(p.pid, "cc1plus")]
+        builders = [p for p in processes if p.poll() is None and descendants(p.pid, "make")]
         assert len(builders) <= 1
         return builders
 
-    victim = wait_for(compiling)[0]
+    victim = wait_for(lambda: [p for p in compiling() if descendants(p.pid, "cc1plus")])[0]
     os.killpg(victim.pid, signal.SIGKILL)
     victim.communicate()
     wait_for(lambda: not compiling() and all(p.poll() is not None for p in processes))
@@ -118,10 +120,44 @@ def test_a_wheel_has_nothing_to_install_and_says_what_does_not_start(wheel, bare
 
 def test_an_unknown_build(monkeypatch):
     monkeypatch.setenv("STANGLM_BUILD", "native")
-    with pytest.raises(StanError, match="portable or unset"):
+    with pytest.raises(StanError, match="avx2 or portable"):
         fit_crabs()
 
 
 def test_a_build_that_the_compiler_refuses_is_passed_over():
     builds = (executables.Build("odd", ("-Wa,-mno-such-flag",)), executables.PORTABLE)
     assert list(executables.buildable(toolchain.ensure_toolchain(), builds)) == [builds[1]]
+
+
+def test_a_compiler_behind_a_launcher_is_asked_through_it(monkeypatch):
+    own = toolchain.ensure_toolchain()
+    commands = own.commands | {"CXX": f"env {own.commands['CXX']}"}
+    monkeypatch.setattr(Toolchain, "commands", commands)
+    plain = executables.Build("plain", ("-O1",))
+    assert list(executables.buildable(own, (plain,))) == [plain]
+
+
+def test_a_working_directory_that_was_deleted(tmp_path):
+    (tmp_path / "gone").mkdir()
+    code = f"import os; os.rmdir(os.getcwd()); print({FIT}.diagnostics.ok)"
+    assert run_python(code, tmp_path / "gone") == "True\n"
+
+
+def test_a_failed_build_is_on_record_until_it_succeeds(tmp_path, monkeypatch, capsys):
+    own, program = toolchain.ensure_toolchain(), load_program("glm")
+    monkeypatch.setenv("STANGLM_CACHE", str(tmp_path))
+    monkeypatch.setattr(executables, "BUNDLED", tmp_path)
+    with pytest.raises(StanError, match="could not be compiled"):
+        executables.build(type(program)("typo", "1", "model {"), own, executables.PORTABLE)
+    target = processes.failure_log().read_text().splitlines()[0]
+
+    def succeed(target):
+        Path(target).touch()
+        processes.run_worker(
+            "", dict(os.environ), task="compile", target=target, lock=tmp_path / "lock"
+        )
+        info()
+        return capsys.readouterr().out
+
+    assert "typo.stan" in succeed(tmp_path / "another")
+    assert "typo.stan" not in succeed(target)

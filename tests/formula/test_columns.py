@@ -342,9 +342,11 @@ def test_a_near_name_of_a_group_in_new_data():
 
 
 @pytest.mark.parametrize("twin", ["\ufeffmale", "ma\u200ble", "male\x00", "male."])
-def test_labels_that_differ_in_a_stray_character(twin):
+@pytest.mark.parametrize("dtype", [None, object, "string[python]", "string[pyarrow]"])
+def test_labels_that_differ_in_a_stray_character(twin, dtype):
+    labels = pd.Series([twin, "male", "female"], dtype=dtype)
     with pytest.raises(InputError, match="look alike"):
-        design_of("y ~ g", {"y": [0, 1, 1], "g": [twin, "male", "female"]})
+        design_of("y ~ g", {"y": [0, 1, 1], "g": labels})
 
 
 @pytest.mark.parametrize("form", ["{}.5 kg", "{}°C", "{:02}:30", "{}:15:00 PM"])

@@ -13,7 +13,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from stanglm.engines.runs import Program
-from stanglm.engines.stan.platforms import HOST, has_avx2
+from stanglm.engines.stan.platforms import HOST, has_avx2, windowless
 from stanglm.engines.stan.processes import cache_folder, run_worker
 from stanglm.engines.stan.running import CompiledProgram, load
 from stanglm.engines.stan.toolchain import Toolchain, announce, ensure_toolchain
@@ -50,18 +50,23 @@ BUILDS = (AVX2, PORTABLE)
 def runnable() -> tuple[Build, ...]:
     """The builds that may run here, the fastest first."""
     chosen = os.environ.get("STANGLM_BUILD")
-    if chosen and chosen != PORTABLE.name:
-        raise StanError(f"STANGLM_BUILD must be portable or unset, not {chosen!r}.")
-    return BUILDS if has_avx2() and not chosen else (PORTABLE,)
+    if chosen and chosen not in (kind.name for kind in BUILDS):
+        raise StanError(f"STANGLM_BUILD must be avx2 or portable, not {chosen!r}.")
+    return BUILDS if has_avx2() and chosen != PORTABLE.name else (PORTABLE,)
 
 
 def buildable(toolchain: Toolchain, builds: tuple[Build, ...]) -> Iterator[Build]:
     """AVX2 needs x86-64 and the GNU assembler of 2022 or later."""
+    compiler = [toolchain.compiler or "", *toolchain.commands["CXX"].split()[1:]]  # "ccache g++"
     for kind in builds:
         with tempfile.TemporaryDirectory() as folder:
-            command = [toolchain.compiler or "", *kind.flags, "-c", "-x", "c++", "-", "-o", "a.o"]
             tried = subprocess.run(
-                command, input=b"", capture_output=True, cwd=folder, env=toolchain.environment
+                [*compiler, *kind.flags, "-c", "-x", "c++", "-", "-o", "empty.o"],
+                input=b"",
+                capture_output=True,
+                cwd=folder,
+                env=toolchain.environment,
+                **windowless(),
             )
         if kind is PORTABLE or not tried.returncode:
             yield kind
@@ -79,7 +84,7 @@ def compiled(program: Program) -> CompiledProgram:
 def started(executable: Path) -> CompiledProgram:
     try:
         return load(executable)
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError, subprocess.CalledProcessError) as error:
         remedy = (
             "Reinstall stanglm, on a disk that may hold programs."
             if executable.is_relative_to(BUNDLED)

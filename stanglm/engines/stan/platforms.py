@@ -1,10 +1,12 @@
-"""All that differs between operating systems and processors."""
+"""What differs between operating systems, and what the processor can run."""
 
 import os
 import platform
 import subprocess
+import sys
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +56,13 @@ SYSTEMS = {
     ),
 }
 HOST = SYSTEMS.get(platform.system(), System())
+
+
+def windowless() -> dict[str, Any]:
+    """Options for a child process, which under a program with no console would open a window."""
+    if sys.platform == "win32":
+        return {"startupinfo": subprocess.STARTUPINFO(dwFlags=subprocess.STARTF_USESHOWWINDOW)}
+    return {}
 
 
 @cache

@@ -21,6 +21,7 @@ import psutil
 from stanglm.common.progress import blocks, progress_bar
 from stanglm.common.stopping import if_terminated
 from stanglm.engines.stan import worker
+from stanglm.engines.stan.platforms import windowless
 from stanglm.errors import StanError
 
 
@@ -30,7 +31,7 @@ def cache_folder() -> Path:
 
 
 def failure_log() -> Path:
-    """All that the last job said, if it failed."""
+    """The target of the last job to fail and all that it said, until that job succeeds."""
     return cache_folder() / "failure.log"
 
 
@@ -47,6 +48,8 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
             env=environment,
             text=True,
             errors="replace",
+            cwd=tempfile.gettempdir(),  # the user's may have been deleted
+            **windowless(),
         ) as process,
     ):
         assert process.stdin
@@ -67,9 +70,11 @@ def run_worker(failure: str, environment: dict[str, str], **job: Any) -> None:
                         member.kill()
             raise
     with contextlib.suppress(OSError):  # the cache itself may be the trouble
-        failure_log().unlink(missing_ok=True)
+        log, heading = failure_log(), f"{job['target']}\n"
         if process.returncode:
-            failure_log().write_text("\n".join([failure, *said, ""]), "utf-8")
+            log.write_text(heading + "\n".join([failure, *said, ""]), "utf-8")
+        elif log.read_text("utf-8").startswith(heading):
+            log.unlink()
     if process.returncode:
         raise StanError("\n".join([failure, f"Exit code {process.returncode}.", *said[-15:]]))
 

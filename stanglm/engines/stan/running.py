@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from cmdstanpy import CmdStanModel
 
 from stanglm.common.arrays import Array
 from stanglm.common.stopping import if_terminated, stop_if_asked
+from stanglm.engines.stan.platforms import windowless
 from stanglm.errors import StanError
 
 Result = TypeVar("Result")
@@ -28,8 +30,15 @@ class CompiledProgram(CmdStanModel):
     _info: dict[str, str] | None = None
 
     def exe_info(self) -> dict[str, str]:
-        """Asked once: CmdStanPy would start a process for it before every run."""
-        self._info = self._info or super().exe_info()
+        """Asked once. CmdStanPy would ask before every run, and needs a working directory."""
+        if self._info is None:
+            said = subprocess.check_output(
+                [self.exe_file, "info"],
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.STDOUT,
+                **windowless(),
+            )
+            self._info = dict(re.findall(r"(\w+) ?= ?(\S+)", said.decode(errors="replace")))
         return self._info
 
     def _run_cmdstan(self, runset: Any, idx: int, *unused: Any, **options: Any) -> None:
@@ -88,12 +97,18 @@ class _Chains:
         self.outputs.append(output)
 
     def start(self, command: list[str], console: Path) -> subprocess.Popen[bytes] | None:
-        with self.lock, console.open("wb") as file:
-            if self.stopped:
+        with self.lock:
+            if self.stopped:  # and makes no file, since the folder may be on its way out
                 return None
-            process = subprocess.Popen(
-                command, cwd=console.parent, stdin=subprocess.DEVNULL, stdout=file, stderr=file
-            )
+            with console.open("wb") as file:
+                process = subprocess.Popen(
+                    command,
+                    cwd=console.parent,
+                    stdin=subprocess.DEVNULL,
+                    stdout=file,
+                    stderr=file,
+                    **windowless(),
+                )
             self.processes.append(process)
             return process
 
@@ -147,7 +162,7 @@ def call_stan(
         del _CHAINS[folder]
     try:
         return future.result()
-    except (RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise StanError(_diagnosis(chains.failure or str(error), folder)) from error
 
 

@@ -126,7 +126,9 @@ def ensure_toolchain(try_again: bool = False) -> Toolchain:
     marker = _marker()
     useless = marker.with_name("useless")
     if offline():
-        raise _refusal("There is no usable CmdStan, and STANGLM_OFFLINE is set.")
+        raise _refusal(
+            "There is no usable CmdStan, and none is fetched until STANGLM_OFFLINE is unset."
+        )
     if try_again or not useless.exists():
         if marker.exists() and not existing_toolchain():  # some of it was deleted
             marker.unlink(missing_ok=True)
@@ -138,11 +140,18 @@ def ensure_toolchain(try_again: bool = False) -> Toolchain:
 
 
 def offline() -> bool:
-    return os.environ.get("STANGLM_OFFLINE", "0") not in ("", "0")
+    return os.environ.get("STANGLM_OFFLINE", "").lower() not in ("", "0", "false", "no")
 
 
 def channel() -> str:
-    return os.environ.get("STANGLM_CHANNEL") or "conda-forge"
+    chosen = os.environ.get("STANGLM_CHANNEL") or "conda-forge"
+    if chosen == "conda-forge" or "://" in chosen:
+        return chosen
+    if not Path(chosen).is_dir():  # conda would take it for the name of a stranger's channel
+        raise StanError(
+            f"STANGLM_CHANNEL must be a URL or a folder, not {without_secrets(chosen)}."
+        )
+    return Path(chosen).resolve().as_uri()
 
 
 def without_secrets(address: str) -> str:
@@ -153,7 +162,7 @@ def without_secrets(address: str) -> str:
 def _install(marker: Path) -> None:
     patience = os.environ.get("STANGLM_TIMEOUT") or str(PATIENCE)
     if not patience.isdecimal() or not int(patience):
-        raise StanError(f"STANGLM_TIMEOUT must be a whole number of seconds, not {patience!r}.")
+        raise StanError(f"STANGLM_TIMEOUT must be 1 or more whole seconds, not {patience!r}.")
     source = without_secrets(channel())
     announce(
         f"installing CmdStan {INSTALLED} and its compiler from {source} into {marker.parent} "
@@ -181,7 +190,7 @@ def _unusable() -> str:
 
 def _refusal(cause: str) -> StanError:
     return StanError(
-        f"{cause}{_unusable()} Run `python -m stanglm install` where conda-forge can be reached, "
+        f"{cause}{_unusable()} With that mended, run `python -m stanglm install`. Or "
         f"set CMDSTAN to a built CmdStan {OLDEST[0]}.{OLDEST[1]} or later, or fit with "
         'method="mh", which needs no Stan.'
     )

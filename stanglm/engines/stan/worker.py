@@ -89,7 +89,9 @@ def compile_program(
     from cmdstanpy import compile_stan_file
 
     place = plain_folder(str(target.parent), tempfile.gettempdir(), spare_folder)
-    with tempfile.TemporaryDirectory(dir=place, prefix="stanglm-build-") as folder:
+    with tempfile.TemporaryDirectory(
+        dir=place, prefix="stanglm-build-", ignore_cleanup_errors=True
+    ) as folder:
         scratch = Path(folder)
         os.environ.update(dict.fromkeys(("TMPDIR", "TMP", "TEMP"), folder))
         shutil.copy(Path(os.environ["CMDSTAN"], "src", "cmdstan", "main.cpp"), scratch)
@@ -132,4 +134,5 @@ if __name__ == "__main__":
     try:
         main(**json.load(sys.stdin))
     except Exception as error:
-        sys.exit(f"{type(error).__name__}: {error}")
+        print(f"{type(error).__name__}: {error}", flush=True)
+        os._exit(1)  # a download that is still under way would crash an orderly exit
