@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 make -s .venv/.wheel
 home=$PWD/build/windows
 site=$home/python/Lib/site-packages
-export WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n;winedbg.exe=d"
+export WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="winedbg.exe=d"
 
 if [ ! -e "$home/python/bcryptprimitives.dll" ]; then
     # Later Pythons call a function that Wine 8 lacks.
@@ -28,11 +28,14 @@ cp -r stanglm stan_models tests validation pyproject.toml "$user"
 rm -rf "$user/stanglm/executables"
 cp -r "$home/stan/executables" "$user/stanglm"
 cd "$user"
-export LC_ALL=C.UTF-8 STANGLM_OFFLINE=1 OPENBLAS_NUM_THREADS=1 TMPDIR="Z:$user/temp"
-# Wine's Python needs pipes for its standard streams.
+export LC_ALL=C.UTF-8 STANGLM_OFFLINE=1 OPENBLAS_NUM_THREADS=1
+# NumPy needs Microsoft's C library, and Python needs pipes for its standard streams.
+WINEDLLOVERRIDES+=";ucrtbase=n,b"
 python() { true | wine "$home/python/python.exe" "$@" 2>&1 | cat; }
 
+wine reg add 'HKCU\Environment' /v TEMP /d "Z:$user/temp" /f > /dev/null
+wineserver --wait
 python -m stanglm info
 [ $# -gt 0 ] || set -- tests/samplers tests/engines/test_{platforms,downloads,on_any_system}.py \
-    tests/results/test_{storage,figures,display}.py
+    tests/results/test_{storage,figures,display}.py -k "not describes_the_groups"  # it needs glm.stan
 python -m pytest -q -n 2 -p tests.without_compiler "$@"

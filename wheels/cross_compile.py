@@ -32,7 +32,11 @@ STAN = [
 
 def make(target, *arguments):
     if not (FOLDER / target).exists():
-        subprocess.run([COMPILER, "-w", *arguments, "-o", target], cwd=FOLDER, check=True)
+        subprocess.run(
+            [COMPILER, "-w", "-DTBB_SUPPRESS_DEPRECATED_MESSAGES", *arguments, "-o", target],
+            cwd=FOLDER,
+            check=True,
+        )
 
 
 def make_tbb():
