@@ -18,7 +18,7 @@ RESPONSES = {
     "few": ["ordinal"],
 }
 RESPONSES["satell"] += sorted({f.name for f in FAMILIES if f.name.startswith(("zero", "hurdle"))})
-CRABS["few"] = CRABS.satell.clip(upper=2)
+CRABS = CRABS.assign(few=CRABS.satell.clip(upper=2), most=20)
 MODELS = [(f"{y} ~ width", {"family": name}) for y, names in RESPONSES.items() for name in names]
 MODELS += [
     ("y ~ width", {"family": "binomial", "link": "probit"}),
@@ -29,7 +29,7 @@ MODELS += [
 assert {options["family"] for _, options in MODELS} == {family.name for family in FAMILIES}
 used, faults = set(), []
 for formula, options in MODELS:
-    trials = {"trials": 20} if options["family"] == "beta_binomial" else {}
+    trials = {"trials": "most"} if options["family"] == "beta_binomial" else {}
     fit = stanglm.fit_glm(formula, CRABS, seed=1, **options, **trials)
     # In Monte Carlo errors. Among some 300 comparisons, chance reaches 4.5 once in 500 runs.
     z = fit.crosscheck(["mh"], seed=1).table["z"].abs().max()
