@@ -3,8 +3,6 @@ import os
 import pytest
 from hypothesis import settings
 
-from stanglm.engines.stan import executables
-
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,5 +17,5 @@ def bare_machine(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("STANGLM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("STANGLM_OFFLINE", "1")
-    monkeypatch.setattr(executables, "BUNDLED", tmp_path / "executables")
+    monkeypatch.setattr("stanglm.engines.stan.executables.BUNDLED", tmp_path / "executables")
     return tmp_path

@@ -57,19 +57,21 @@ def runnable() -> tuple[Build, ...]:
 
 def buildable(toolchain: Toolchain, builds: tuple[Build, ...]) -> Iterator[Build]:
     """AVX2 needs x86-64 and the GNU assembler of 2022 or later."""
+    return (kind for kind in builds if not kind.flags or _accepts(toolchain, kind.flags))
+
+
+def _accepts(toolchain: Toolchain, flags: tuple[str, ...]) -> bool:
     compiler = [toolchain.compiler or "", *toolchain.commands["CXX"].split()[1:]]  # "ccache g++"
-    for kind in builds:
-        with tempfile.TemporaryDirectory() as folder:
-            tried = subprocess.run(
-                [*compiler, *kind.flags, "-c", "-x", "c++", "-", "-o", "empty.o"],
-                input=b"",
-                capture_output=True,
-                cwd=folder,
-                env=toolchain.environment,
-                **windowless(),
-            )
-        if kind is PORTABLE or not tried.returncode:
-            yield kind
+    with tempfile.TemporaryDirectory() as folder:
+        tried = subprocess.run(
+            [*compiler, *flags, "-c", "-x", "c++", "-", "-o", "empty.o"],
+            input=b"",
+            capture_output=True,
+            cwd=folder,
+            env=toolchain.environment,
+            **windowless(),
+        )
+    return not tried.returncode
 
 
 def compiled(program: Program) -> CompiledProgram:
@@ -104,7 +106,7 @@ def cached(program: Program, toolchain: Toolchain) -> Path | None:
 
 
 def build(program: Program, toolchain: Toolchain, kind: Build) -> Path:
-    target = _folder(toolchain, kind) / file_name(program, toolchain.system.suffix)
+    target = _folder(toolchain, kind) / file_name(program)
     if target.exists():
         return target
     environment = toolchain.environment

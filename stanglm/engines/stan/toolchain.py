@@ -126,8 +126,10 @@ def ensure_toolchain(try_again: bool = False) -> Toolchain:
     marker = _marker()
     useless = marker.with_name("useless")
     if offline():
-        raise _refusal(
-            "There is no usable CmdStan, and none is fetched until STANGLM_OFFLINE is unset."
+        raise StanError(
+            _with_advice(
+                "There is no usable CmdStan, and none is fetched until STANGLM_OFFLINE is unset."
+            )
         )
     if try_again or not useless.exists():
         if marker.exists() and not existing_toolchain():  # some of it was deleted
@@ -136,7 +138,9 @@ def ensure_toolchain(try_again: bool = False) -> Toolchain:
         if found := existing_toolchain():
             return found
         useless.touch()
-    raise _refusal(f"CmdStan was installed into {marker.parent}, but cannot be used.")
+    raise StanError(
+        _with_advice(f"CmdStan was installed into {marker.parent}, but cannot be used.")
+    )
 
 
 def offline() -> bool:
@@ -173,7 +177,7 @@ def _install(marker: Path) -> None:
         "names a mirror, HTTPS_PROXY a proxy and STANGLM_CACHE another folder."
     )
     run_worker(
-        str(_refusal(failure)),
+        _with_advice(failure),
         dict(os.environ),
         task="install",
         target=marker,
@@ -188,8 +192,8 @@ def _unusable() -> str:
     return "".join(f" {t.cmdstan} {t.fault}." for t in candidates() if t.fault)
 
 
-def _refusal(cause: str) -> StanError:
-    return StanError(
+def _with_advice(cause: str) -> str:
+    return (
         f"{cause}{_unusable()} With that mended, run `python -m stanglm install`. Or "
         f"set CMDSTAN to a built CmdStan {OLDEST[0]}.{OLDEST[1]} or later, or fit with "
         'method="mh", which needs no Stan.'
